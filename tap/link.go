@@ -1,0 +1,49 @@
+// Package tap is the wire under rxed's devices: links that carry whole RoCEv2
+// IP packets in memory, through a UDP socket or over a TAP interface.
+package tap
+
+import (
+	"context"
+	"net/netip"
+)
+
+// A Link carries IP packets in batches. One goroutine at a time calls its
+// methods, except that Resolve may be called at any time from any.
+type Link interface {
+	// Send transmits a prefix of pkts and returns its length, which is short
+	// only while the link is congested. It neither blocks, changes nor keeps
+	// pkts. A packet that cannot be delivered is lost, as on any wire.
+	Send(pkts [][]byte) int
+
+	// Recv appends a bounded batch of the packets that have arrived to pkts,
+	// without blocking. They belong to the link, and last until the next Recv.
+	Recv(pkts [][]byte) [][]byte
+
+	// Resolve waits until dst can be sent to. It fails with an error that
+	// wraps a syscall.Errno: ETIMEDOUT if no neighbour answers for dst.
+	Resolve(ctx context.Context, dst netip.Addr) error
+
+	// Join starts the reception of a multicast group, and Leave ends it.
+	Join(group netip.Addr) error
+	Leave(group netip.Addr)
+
+	// Info describes the link. It never changes.
+	Info() Info
+
+	// Close releases the link. After it, packets are lost and none arrive.
+	Close() error
+}
+
+// Info is what a device must know of its link.
+type Info struct {
+	// MTU is the size of the largest IP packet.
+	MTU int
+
+	// Window is how many bytes of packets can be on their way to one peer
+	// before its buffer overflows, or 0 if there is no such limit.
+	Window int
+
+	// FD polls as readable when Recv has work to do. It is -1 for a link on
+	// which packets arrive only as a result of Send.
+	FD int
+}

@@ -1,0 +1,97 @@
+package harness
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+const module = "github.com/rxed/rxed"
+
+// systemPath is where the programs of a Host are looked for, after those built here.
+const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// builds maps a program's name to the function that builds it once.
+var builds sync.Map
+
+func binDir() string { return filepath.Join(workDir, "bin") }
+
+// Rxed returns the path of the rxed command, built from this checkout. It is
+// also on the PATH of every Shell.
+func Rxed(t testing.TB) string {
+	t.Helper()
+	return BuildGo(t, module+"/cmd/rxed")
+}
+
+// BuildGo builds a Go command and returns its path.
+func BuildGo(t testing.TB, pkg string) string {
+	t.Helper()
+	return build(t, filepath.Base(pkg), "go", "build", pkg)
+}
+
+// Compile builds a C program against rdma-core and returns its path. The
+// source's path is relative to the test's package; flags go to the compiler.
+func Compile(t testing.TB, source string, flags ...string) string {
+	t.Helper()
+	Need(t, "cc")
+	args := []string{"-std=gnu11", "-O1", "-g", "-Wall", "-Werror", "-pthread", source, "-libverbs", "-lrdmacm", "-lmlx5"}
+	return build(t, strings.TrimSuffix(filepath.Base(source), ".c"), "cc", "-pipe", append(args, flags...)...)
+}
+
+// build runs `tool mode -o PATH args...`, once for each name.
+func build(t testing.TB, name, tool, mode string, args ...string) string {
+	t.Helper()
+	path := filepath.Join(binDir(), name)
+	once, _ := builds.LoadOrStore(name, sync.OnceValue(func() error {
+		cmd := exec.Command(tool, append([]string{mode, "-o", path}, args...)...)
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if out, err := cmd.CombinedOutput(); err != nil {
+			return fmt.Errorf("%v: %w\n%s", cmd, err, out)
+		}
+		return nil
+	}))
+	require.NoError(t, once.(func() error)())
+	return path
+}
+
+// Need ends the test unless the tools are installed. Starting a program checks
+// for it too, so this is for tools that are run by other programs.
+func Need(t testing.TB, tools ...string) {
+	t.Helper()
+	for _, tool := range tools {
+		if _, err := lookPath(tool); err != nil {
+			Missing(t, tool)
+		}
+	}
+}
+
+// Missing ends a test for want of something: as a failure in CI, and otherwise as a skip.
+func Missing(t testing.TB, what string) {
+	t.Helper()
+	end := t.Skipf
+	if os.Getenv("CI") != "" {
+		end = t.Fatalf
+	}
+	end("%s is not installed; run scripts/setup", what)
+}
+
+// lookPath finds a tool as a Shell's PATH would, whatever the developer's own holds.
+func lookPath(tool string) (path string, err error) {
+	if strings.Contains(tool, "/") {
+		return exec.LookPath(tool)
+	}
+	for _, dir := range filepath.SplitList(searchPath()) {
+		if path, err = exec.LookPath(filepath.Join(dir, tool)); err == nil {
+			break
+		}
+	}
+	return path, err
+}
+
+func searchPath() string { return binDir() + ":" + systemPath }

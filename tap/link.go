@@ -23,7 +23,8 @@ type Link interface {
 	// wraps a syscall.Errno: ETIMEDOUT if no neighbour answers for dst.
 	Resolve(ctx context.Context, dst netip.Addr) error
 
-	// Join starts the reception of a multicast group, and Leave ends it.
+	// Join starts the reception of a multicast group, which lasts until there
+	// has been a Leave for each Join.
 	Join(group netip.Addr) error
 	Leave(group netip.Addr)
 
@@ -40,10 +41,12 @@ type Info struct {
 	MTU int
 
 	// Window is how many bytes of packets can be on their way to one peer
-	// before its buffer overflows, or 0 if there is no such limit.
+	// before its buffer overflows, or 0 if there is no such limit. A packet of
+	// less than 1 KiB counts as 1 KiB.
 	Window int
 
-	// FD polls as readable when Recv has work to do. It is -1 for a link on
-	// which packets arrive only as a result of Send.
+	// FD polls as readable when Recv has work to do, and is -1 for a link with
+	// no outside. Packets that arrive as a result of Send do not show on it:
+	// call Recv after Send, before waiting.
 	FD int
 }

@@ -40,7 +40,7 @@ func mixedTraffic(src, dst netip.Addr) (want []*roce.Packet, pkts [][]byte) {
 			if dst.Is6() {
 				p.FlowLabel = label
 			} else if rng.IntN(4) == 0 {
-				p.ID, p.MayFragment = uint16(rng.Uint32()), rng.IntN(2) == 0
+				p.ID = uint16(rng.Uint32())
 			}
 			want, pkts = append(want, p), append(pkts, p.Append(nil))
 		}
@@ -52,6 +52,10 @@ func mixedTraffic(src, dst netip.Addr) (want []*roce.Packet, pkts [][]byte) {
 func exchange(t *testing.T, from, to Link, src, dst netip.Addr) {
 	t.Helper()
 	want, pkts := mixedTraffic(src, dst)
+	if _, setsDF := from.(*udpLink); setsDF {
+		want[1].MayFragment = true
+		pkts[1] = want[1].Append(nil)
+	}
 	var got [][]byte
 	for chunk := range slices.Chunk(pkts, 90) {
 		require.Equal(t, len(chunk), from.Send(chunk))
@@ -86,6 +90,19 @@ func TestUDPKeepsACorruptPacketCorrupt(t *testing.T) {
 		for i, p := range await(t, b, 5) {
 			assert.Equal(t, i != bad, roce.Verify(p), "packet %d, with %d corrupted", i, bad)
 		}
+	}
+}
+
+// Sixteen bits cannot catch every damaged byte, but a fault that flips one bit
+// must never pass for an ID. Whether it does depends only on its offset.
+func TestNoFlippedBitPassesForAnID(t *testing.T) {
+	const bthCongestion = ipv4Len + udpLen + 4 // which the ICRC leaves out
+	pkt := burst(here, there, 1, maxPacket-44)[0]
+	for bit := (ipv4Len + udpLen) * 8; bit < len(pkt)*8; bit++ {
+		pkt[bit/8] ^= 1 << (bit % 8)
+		_, ok := shifts().findID(pkt)
+		require.Equal(t, bit/8 == bthCongestion, ok, "bit %d", bit)
+		pkt[bit/8] ^= 1 << (bit % 8)
 	}
 }
 

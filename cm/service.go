@@ -61,8 +61,8 @@ type IPHeader struct {
 	Dst netip.Addr
 }
 
-// ipHeader is table 8 of the specification's annex A11. An IPv4 address is the
-// last four bytes of its field.
+// ipHeader is an IPHeader on the wire. An IPv4 address is the last four bytes
+// of its field.
 type ipHeader struct {
 	Version, IPVersion uint8
 	SrcPort            uint16

@@ -1,0 +1,65 @@
+package qp
+
+// attributes returns what a QP of each type is given on its way up to INIT, RTR
+// and RTS, and what may still be tuned once it sends.
+func (t Type) attributes() (init, rtr, rts, tunable Mask) {
+	const (
+		port       = AttrPKeyIndex | AttrPort
+		connection = AttrAddress | AttrPathMTU | AttrDestQP | AttrRecvPSN
+		responder  = AttrResponderDepth | AttrMinRNRTimer
+		requester  = AttrSendPSN | AttrTimeout | AttrRetryCount | AttrRNRRetry | AttrInitiatorDepth
+		connected  = AttrCurrentState | AttrAccess | AttrAltPath | AttrMigrationState
+	)
+	switch t {
+	case UD:
+		return port | AttrQKey, 0, AttrSendPSN, AttrCurrentState | AttrQKey
+	case UC:
+		return port | AttrAccess, connection, AttrSendPSN, connected
+	case XRCSend:
+		return port | AttrAccess, connection, requester, connected
+	case XRCRecv:
+		return port | AttrAccess, connection | responder, AttrSendPSN | AttrTimeout, connected | AttrMinRNRTimer
+	}
+	return port | AttrAccess, connection | responder, requester, connected | AttrMinRNRTimer
+}
+
+// Transition returns the attributes that Linux requires, and those that it
+// allows besides, when a QP of type t moves between two states. It is not ok if
+// there is no such move.
+func (t Type) Transition(from, to State) (required, optional Mask, ok bool) {
+	init, rtr, rts, tunable := t.attributes()
+	rights := init & (AttrAccess | AttrQKey)
+
+	type move struct{ from, to State }
+	switch (move{from, to}) {
+	case move{from, Reset}:
+	case move{from, Error}:
+		if from == Reset {
+			return 0, 0, false
+		}
+	case move{Reset, Init}:
+		required = init
+	case move{Init, Init}:
+		optional = init
+	case move{Init, RTR}:
+		required, optional = rtr, rights|AttrPKeyIndex|tunable&AttrAltPath
+	case move{RTR, RTS}:
+		required, optional = rts, tunable
+	case move{RTS, RTS}, move{SQD, RTS}:
+		optional = tunable
+	case move{RTS, SQD}:
+		optional = AttrNotifyDrained
+	case move{SQD, SQD}:
+		const fixed = AttrCurrentState | AttrPathMTU | AttrDestQP | AttrRecvPSN | AttrSendPSN
+		if optional = (init | rtr | rts | tunable) &^ fixed; !t.Reliable() {
+			optional &^= AttrPort
+		}
+	case move{SQE, RTS}:
+		if !t.Reliable() {
+			optional = AttrCurrentState | rights
+		}
+	default:
+		return 0, 0, false
+	}
+	return required, optional | AttrState, true
+}

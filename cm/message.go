@@ -2,7 +2,6 @@ package cm
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/rxed/rxed/roce"
 )
@@ -60,12 +59,12 @@ type Message struct {
 	Transport roce.Service // REQ
 	Path      Path         // REQ; of a SIDRReq, the P_Key
 
-	ResponseTimeout Timeout // REQ: how long its sender waits; MRA: how much longer to wait
-	ConfirmTimeout  Timeout // REQ: how long the sender of the REP is to wait
-	MaxRetries      uint8   // REQ: how often either side may repeat a message
+	ResponseTimeout roce.Timeout // REQ: how long its sender waits; MRA: how much longer to wait
+	ConfirmTimeout  roce.Timeout // REQ: how long the sender of the REP is to wait
+	MaxRetries      uint8        // REQ: how often either side may repeat a message
 
-	AckDelay Timeout  // REP: how long the sender's card may take to acknowledge
-	XRCQPN   roce.QPN // REP: stands in for QPN on an XRC connection
+	AckDelay roce.Timeout // REP: how long the sender's card may take to acknowledge
+	XRCQPN   roce.QPN     // REP: stands in for QPN on an XRC connection
 
 	Answers Kind         // MRA, REJ: REQ, REP, or 0 for anything else
 	Reason  RejectReason // REJ
@@ -110,7 +109,7 @@ type Path struct {
 	TrafficClass uint8
 	HopLimit     uint8
 	FlowLabel    uint32
-	AckTimeout   Timeout // for the QP at Dst
+	AckTimeout   roce.Timeout // for the QP at Dst
 }
 
 // Reverse returns the path as Dst sees it.
@@ -118,9 +117,3 @@ func (p Path) Reverse() Path {
 	p.Src, p.Dst = p.Dst, p.Src
 	return p
 }
-
-// Timeout is a five-bit exponent: 4.096 µs × 2^t.
-type Timeout uint8
-
-// Duration returns the time that t stands for.
-func (t Timeout) Duration() time.Duration { return 4096 * time.Nanosecond << (t & 0x1f) }

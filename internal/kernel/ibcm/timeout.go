@@ -4,14 +4,15 @@ import (
 	"time"
 
 	"github.com/rxed/rxed/cm"
+	"github.com/rxed/rxed/roce"
 )
 
 // The timeouts of Linux's rdma_cm.
 const (
-	responseTimeout cm.Timeout = 20 // 4.3 s
-	maxRetries                 = 15
-	serviceTimeout  cm.Timeout = 24 // 69 s, which an MRA asks for
-	ackDelay        cm.Timeout = 16 // a ConnectX's
+	responseTimeout roce.Timeout = 20 // 4.3 s
+	maxRetries                   = 15
+	serviceTimeout  roce.Timeout = 24 // 69 s, which an MRA asks for
+	ackDelay        roce.Timeout = 16 // a ConnectX's
 )
 
 // firstResend is when an unanswered message first goes out again. Waiting out
@@ -34,8 +35,8 @@ func (c *Conn) timeout() time.Duration {
 
 // lasting returns how long a timeout lasts here. The peer chooses most of them,
 // and must neither make us resend in a storm nor pin our state for hours.
-func (a *Agent) lasting(t cm.Timeout) time.Duration {
-	const shortest cm.Timeout = 14 // 67 ms
+func (a *Agent) lasting(t roce.Timeout) time.Duration {
+	const shortest roce.Timeout = 14 // 67 ms
 	return a.port.Scale(min(max(t, shortest), serviceTimeout).Duration())
 }
 

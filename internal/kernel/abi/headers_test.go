@@ -18,7 +18,10 @@ import (
 )
 
 const includes = `
+#include <netinet/in.h>
 #include <stddef.h>
+#include <infiniband/ib.h>
+#include <infiniband/sa.h>
 #include <infiniband/verbs.h>
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_user_ioctl_verbs.h>

@@ -16,7 +16,7 @@ func GIDFromAddr(a netip.Addr) GID { return a.As16() }
 func (g GID) Addr() netip.Addr { return netip.AddrFrom16(g).Unmap() }
 
 // Is4 reports whether packets for g travel over IPv4.
-func (g GID) Is4() bool { return [12]byte(g[:12]) == [12]byte{10: 0xff, 11: 0xff} }
+func (g GID) Is4() bool { return be.Uint64(g[:]) == 0 && be.Uint32(g[8:]) == 0xffff }
 
 // IsMulticast reports whether g names a group.
 func (g GID) IsMulticast() bool { return g[0] == 0xff || g.Is4() && g[12]>>4 == 0xe }

@@ -41,19 +41,48 @@ func variantFields(packet []byte) []byte {
 // without any bytes past its IP length. The packet's own last four bytes play
 // no part.
 func ICRC(packet []byte) uint32 {
-	variant := variantFields(packet)
 	// The headers go through tables here because a masked copy handed to
 	// crc32.Update would escape to the heap.
-	crc := ^afterLRH
-	for i := 0; i < len(variant); i += 4 {
-		crc ^= le.Uint32(packet[i:]) | le.Uint32(variant[i:])
-		crc = byWord[3][byte(crc)] ^ byWord[2][byte(crc>>8)] ^ byWord[1][byte(crc>>16)] ^ byWord[0][crc>>24]
+	variant := variantFields(packet)
+	crc, b := ^afterLRH, packet[:len(packet)-ICRCLen]
+	for ; len(variant) >= 8; b, variant = b[8:], variant[8:] {
+		word := le.Uint64(b) | le.Uint64(variant)
+		crc = fold(uint32(word)^crc, 4) ^ fold(uint32(word>>32), 0)
 	}
-	return crc32.Update(^crc, crc32.IEEETable, packet[len(variant):len(packet)-ICRCLen])
+	if len(variant) > 0 {
+		crc, b = fold(crc^(le.Uint32(b)|le.Uint32(variant)), 0), b[4:]
+	}
+
+	// Package crc32 gives the processor 64 bytes or more in units of 16, and is
+	// slow with the rest, so that goes through the tables too.
+	bulk := len(b) &^ 15
+	if bulk < 64 {
+		bulk = 0
+	}
+	b, tail := b[:len(b)-bulk], b[len(b)-bulk:]
+	for ; len(b) >= 8; b = b[8:] {
+		crc = fold(le.Uint32(b)^crc, 4) ^ fold(le.Uint32(b[4:]), 0)
+	}
+	if len(b) >= 4 {
+		crc, b = fold(le.Uint32(b)^crc, 0), b[4:]
+	}
+	for _, c := range b {
+		crc = byZeros[0][byte(crc)^c] ^ crc>>8
+	}
+	if bulk == 0 {
+		return ^crc
+	}
+	return crc32.Update(^crc, crc32.IEEETable, tail)
 }
 
-// byWord[n][b] is the CRC of byte b followed by n zeros.
-var byWord = func() (t [4]crc32.Table) {
+// fold returns the CRC of four bytes followed by some zeros.
+func fold(word uint32, zeros int) uint32 {
+	t := (*[4]crc32.Table)(byZeros[zeros:])
+	return t[3][byte(word)] ^ t[2][byte(word>>8)] ^ (t[1][byte(word>>16)] ^ t[0][word>>24])
+}
+
+// byZeros[n][b] is the CRC of byte b followed by n zeros.
+var byZeros = func() (t [8]crc32.Table) {
 	t[0] = *crc32.IEEETable
 	for n := 1; n < len(t); n++ {
 		for b, crc := range t[n-1] {

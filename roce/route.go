@@ -68,11 +68,10 @@ func (r *Route) Decode(b []byte) (transport []byte, err error) {
 		if b[ipv4Protocol] != protocolUDP || fragment&ipv4IsFragment != 0 {
 			return nil, ErrNotRoCE
 		}
-		*r = Route{
-			Src: mapped(b[ipv4Src:]), Dst: mapped(b[ipv4Dst:]),
-			TrafficClass: b[ipv4TOS], HopLimit: b[ipv4TTL],
-			ID: be.Uint16(b[ipv4ID:]), MayFragment: fragment&ipv4DontFragment == 0,
-		}
+		r.Src.setMapped(b[ipv4Src:])
+		r.Dst.setMapped(b[ipv4Dst:])
+		r.TrafficClass, r.HopLimit, r.FlowLabel = b[ipv4TOS], b[ipv4TTL], 0
+		r.ID, r.MayFragment = be.Uint16(b[ipv4ID:]), fragment&ipv4DontFragment == 0
 		headerLen, totalLen = ipv4Len, int(be.Uint16(b[ipv4TotalLen:]))
 	case len(b) >= ipv6Len+udpLen && b[0]>>4 == 6:
 		word := be.Uint32(b)
@@ -118,27 +117,24 @@ func (r *Route) Append(b []byte, n int) []byte {
 	} else {
 		b = r.appendIPv6(b, n)
 	}
-	b = be.AppendUint16(be.AppendUint16(b, r.SrcPort), Port)
-	return be.AppendUint16(be.AppendUint16(b, uint16(n)), r.Checksum)
+	return be.AppendUint64(b, uint64(r.SrcPort)<<48|Port<<32|uint64(uint16(n))<<16|uint64(r.Checksum))
 }
 
 func (r *Route) appendIPv4(b []byte, n int) []byte {
-	h := [ipv4Len]byte{0: ipv4NoOptions, ipv4TOS: r.TrafficClass, ipv4TTL: r.HopLimit, ipv4Protocol: protocolUDP}
-	be.PutUint16(h[ipv4TotalLen:], uint16(ipv4Len+n))
-	be.PutUint16(h[ipv4ID:], r.ID)
+	// Whole words keep the checksum in registers.
+	first := ipv4NoOptions<<24 | uint32(r.TrafficClass)<<16 | uint32(uint16(ipv4Len+n))
+	second := uint32(r.ID) << 16
 	if !r.MayFragment {
-		be.PutUint16(h[ipv4Fragment:], ipv4DontFragment)
+		second |= ipv4DontFragment
 	}
-	copy(h[ipv4Src:ipv4Dst], r.Src[12:])
-	copy(h[ipv4Dst:], r.Dst[12:])
+	third := uint32(r.HopLimit)<<24 | protocolUDP<<16
+	src, dst := be.Uint32(r.Src[12:]), be.Uint32(r.Dst[12:])
 
-	var sum uint32
-	for i := 0; i < ipv4Len; i += 2 {
-		sum += uint32(be.Uint16(h[i:]))
-	}
-	sum = sum&0xffff + sum>>16
-	be.PutUint16(h[ipv4Checksum:], ^uint16(sum+sum>>16))
-	return append(b, h[:]...)
+	sum := uint64(first) + uint64(second) + uint64(third) + uint64(src) + uint64(dst)
+	third |= uint32(0xfffe - (sum-1)%0xffff) // the ones' complement of the ones' complement sum
+	b = be.AppendUint64(b, uint64(first)<<32|uint64(second))
+	b = be.AppendUint64(b, uint64(third)<<32|uint64(src))
+	return be.AppendUint32(b, dst)
 }
 
 func (r *Route) appendIPv6(b []byte, n int) []byte {
@@ -147,6 +143,7 @@ func (r *Route) appendIPv6(b []byte, n int) []byte {
 	return append(append(b, r.Src[:]...), r.Dst[:]...)
 }
 
-func mapped(ip []byte) GID {
-	return GID{10: 0xff, 11: 0xff, 12: ip[0], 13: ip[1], 14: ip[2], 15: ip[3]}
+func (g *GID) setMapped(ip []byte) {
+	be.PutUint64(g[:], 0)
+	be.PutUint64(g[8:], 0xffff<<32|uint64(be.Uint32(ip)))
 }

@@ -17,16 +17,42 @@ type Process struct {
 	PID int
 	// Mem is counted: whoever keeps it past a call must Hold it.
 	Mem *mem.Process
+
+	dir, memory *os.File
+	closed      chan struct{}
 }
 
 // NewProcess takes over dir and memory, the process's /proc/PID and
 // /proc/PID/mem. The launcher opens them, since Yama lets only an ancestor.
 func NewProcess(pid int, dir, memory *os.File) *Process {
-	return &Process{PID: pid, Mem: mem.NewProcess(pid, dir, memory)}
+	return &Process{PID: pid, Mem: mem.NewProcess(pid, dir, memory), dir: dir, memory: memory, closed: make(chan struct{})}
 }
 
+// OpenProcess opens ourselves, or a descendant.
+func OpenProcess(pid int) (*Process, error) {
+	dir, err := os.Open("/proc/" + strconv.Itoa(pid))
+	if err != nil {
+		return nil, err
+	}
+	fd, err := unix.Openat(int(dir.Fd()), "mem", unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		dir.Close()
+		return nil, &fs.PathError{Op: "open", Path: dir.Name() + "/mem", Err: err}
+	}
+	return NewProcess(pid, dir, os.NewFile(uintptr(fd), "mem")), nil
+}
+
+// Files returns what NewProcess took over, to be sent to another process.
+func (p *Process) Files() (dir, memory *os.File) { return p.dir, p.memory }
+
 // Close gives up the creator's hold on the process's memory.
-func (p *Process) Close() { p.Mem.Release() }
+func (p *Process) Close() {
+	close(p.closed)
+	p.Mem.Release()
+}
+
+// Closed is closed by Close, which follows the program's exit or exec.
+func (p *Process) Closed() <-chan struct{} { return p.closed }
 
 // Name returns the program's name, or "" once it has gone.
 func (p *Process) Name() string {

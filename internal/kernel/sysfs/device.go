@@ -1,0 +1,78 @@
+// Package sysfs lays out the files by which programs find an RDMA device:
+// those that Linux keeps under /sys, and stand-ins for the nodes in /dev.
+package sysfs
+
+import (
+	"fmt"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rxed/rxed/roce"
+)
+
+// Device is what the files say of one card. It crosses the control socket.
+type Device struct {
+	Name     string `json:"name"`
+	GUID     uint64 `json:"guid"`
+	Firmware string `json:"firmware"`
+	Board    string `json:"board"`
+	// Netdev is the network interface that has the device's address.
+	Netdev string      `json:"netdev"`
+	GIDs   []GID       `json:"gids"`
+	PKeys  []roce.PKey `json:"pkeys"`
+	// Counters and HWCounters are the port's two directories of those names.
+	Counters   map[string]uint64 `json:"counters"`
+	HWCounters map[string]uint64 `json:"hw_counters"`
+}
+
+// GID is an entry of the GID table. A zero GID marks a free one.
+type GID struct {
+	GID    roce.GID `json:"gid"`
+	V2     bool     `json:"v2"`
+	Netdev string   `json:"netdev"`
+}
+
+// MaxDevices is how many fixed minor numbers Linux has for uverbs nodes.
+const MaxDevices = 32
+
+// The device nodes.
+const (
+	NodeDir = "/dev/infiniband"
+	CMNode  = "rdma_cm"
+
+	verbsMajor      = 231
+	firstVerbsMinor = 192
+	miscMajor       = 10
+	cmMinor         = 121
+)
+
+// VerbsNode returns the name of the i-th device's node.
+func VerbsNode(i int) string { return "uverbs" + strconv.Itoa(i) }
+
+// Nodes returns the device number of each node of a host with n devices.
+func Nodes(n int) map[string]uint64 {
+	nodes := map[string]uint64{CMNode: unix.Mkdev(miscMajor, cmMinor)}
+	for i := range n {
+		nodes[VerbsNode(i)] = unix.Mkdev(verbsMajor, uint32(firstVerbsMinor+i))
+	}
+	return nodes
+}
+
+// The devices sit in a PCI domain of their own, so that they hide no real one.
+const (
+	pciBus  = "00ed:00"
+	pciRoot = "/sys/devices/pci" + pciBus
+)
+
+func pciAddress(i int) string { return fmt.Sprintf("%s:%02x.0", pciBus, i) }
+
+// Grafts returns the paths at which the files of n devices join the host's.
+// Everything at or below one of them is ours.
+func Grafts(n int) []string {
+	grafts := []string{NodeDir, pciRoot, classDir, verbsClassDir, cmClassDir}
+	for i := range n {
+		grafts = append(grafts, pciDevicesDir+"/"+pciAddress(i))
+	}
+	return grafts
+}

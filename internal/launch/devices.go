@@ -1,0 +1,143 @@
+package launch
+
+import (
+	"encoding/binary"
+	"errors"
+	"io/fs"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rxed/rxed/internal/kernel/task"
+)
+
+// A deviceFile is an open node.
+type deviceFile struct {
+	task.File
+	number uint64 // the node's device number
+}
+
+// caller returns the calling program, whose memory must be released.
+func (s *supervisor) caller(c *call) (*task.Process, error) {
+	p, isNew, err := s.processes.hold(c)
+	if errors.Is(err, fs.ErrPermission) {
+		s.warnOnce(noMemoryAccess, err)
+	}
+	if isNew && s.command.Nice > 0 {
+		lowerPriority(p.PID, s.command.Nice)
+	}
+	return p, err
+}
+
+func (s *supervisor) openNode(c *call, node string, flags int) reply {
+	p, err := s.caller(c)
+	if err != nil {
+		return fail(err)
+	}
+	defer p.Mem.Release()
+
+	file, handle, err := s.kernel.Driver(node).Open(p)
+	if err != nil {
+		return fail(err)
+	}
+	// Should the program not get it, this is the last close, and frees the file.
+	defer handle.Close()
+	id, err := task.IDOf(handle)
+	if err != nil {
+		return fail(err)
+	}
+	s.track(id, &deviceFile{file, s.nodes[node]})
+
+	r := fail(unix.EIO)
+	_ = withFD(handle, func(fd int) { // r says if it failed
+		if unix.SetNonblock(fd, flags&unix.O_NONBLOCK != 0) == nil {
+			r = s.installReserved(c, fd, flags)
+		}
+	})
+	return r
+}
+
+func (s *supervisor) track(id task.FileID, f *deviceFile) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.files[id] = f
+	go func() {
+		<-f.Released()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.files[id] == f {
+			delete(s.files, id)
+		}
+	}()
+}
+
+// descriptorPath names the descriptor that is the call's first argument.
+func (c *call) descriptorPath() string { return procPath(c.thread(), "fd/"+strconv.Itoa(c.intArg(0))) }
+
+// fileOf returns the device file that is the call's first argument, or nil.
+func (s *supervisor) fileOf(c *call) *deviceFile {
+	var st unix.Stat_t
+	if unix.Stat(c.descriptorPath(), &st) != nil {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.files[task.FileID{Dev: st.Dev, Ino: st.Ino}]
+}
+
+func (s *supervisor) ioctl(c *call) reply {
+	return s.callFile(c, task.Call{Op: task.Ioctl, FD: c.intArg(0), Addr: c.args[2]})
+}
+
+func (s *supervisor) write(c *call) reply {
+	return s.callFile(c, task.Call{Op: task.Write, FD: c.intArg(0), Addr: c.args[1], Len: c.args[2]})
+}
+
+func (s *supervisor) callFile(c *call, args task.Call) reply {
+	f := s.fileOf(c)
+	if f == nil {
+		return proceed
+	}
+	p, err := s.caller(c)
+	if err != nil {
+		return fail(err)
+	}
+	defer p.Mem.Release()
+
+	ctx, stop := untilSignal(c)
+	result := f.Call(ctx, p, args)
+	if result.Errno == unix.EINTR && ctx.Err() != nil {
+		result.Errno = errRestart
+	}
+	stop()
+
+	for _, in := range result.Install {
+		if result.Errno == 0 {
+			result.Errno = fail(installResult(c, p, in)).errno
+		}
+		in.File.Close()
+	}
+	if result.Errno != 0 {
+		return fail(result.Errno)
+	}
+	return reply{value: result.Value}
+}
+
+func installResult(c *call, p *task.Process, in task.Install) error {
+	var number int
+	var err error
+	if err := withFD(in.File, func(fd int) { number, err = c.install(fd, anywhere, unix.O_CLOEXEC) }); err != nil {
+		return err
+	}
+	if err != nil {
+		return err
+	}
+	encoded := binary.NativeEndian.AppendUint64(nil, uint64(number))
+	if in.Size == 4 {
+		encoded = binary.NativeEndian.AppendUint32(nil, uint32(number))
+	}
+	if p.Mem.CopyOut(in.Addr, encoded) != nil {
+		return unix.EFAULT
+	}
+	return nil
+}

@@ -1,0 +1,73 @@
+package launch
+
+import (
+	"context"
+	"strings"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// errRestart is the kernel's ERESTARTSYS. On the way to a signal's handler it
+// becomes EINTR or a restart, as SA_RESTART says. With no signal pending it
+// would reach the program.
+const errRestart unix.Errno = 512
+
+// How often a blocked call looks for a signal: soon at first, then seldom.
+const (
+	firstSignalCheck = time.Millisecond
+	lastSignalCheck  = 20 * time.Millisecond
+)
+
+// untilSignal returns a context that ends when the caller has a signal to
+// handle or is dead. Nothing reports either, so it polls.
+func untilSignal(c *call) (ctx context.Context, stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	start := time.AfterFunc(firstSignalCheck, func() {
+		defer cancel()
+		for pause := firstSignalCheck; c.waiting() && !signalled(c); pause = min(2*pause, lastSignalCheck) {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(pause):
+			}
+		}
+	})
+	return ctx, func() {
+		start.Stop()
+		cancel()
+	}
+}
+
+// signalled reports whether the kernel has chosen this very thread to take a
+// signal or to stop; the pending sets cannot tell that of a process's signals.
+// A trapped thread sleeps interruptibly until it is so chosen, and then, since
+// we have received its call, goes back to a sleep that shows as D.
+func signalled(c *call) bool {
+	return strings.HasPrefix(procField(c.thread(), "status", "State"), "D")
+}
+
+// sigaction is the struct of rt_sigaction(2).
+type sigaction struct {
+	handler, flags, restorer, mask uint64
+}
+
+const (
+	sigDefault = 0
+	sigIgnore  = 1
+	saRestart  = 0x10000000
+	sigsetSize = 8
+)
+
+// restartAfterSIGCHLD adds SA_RESTART to a handler that is being installed.
+// Without it, a shell whose child exits just as it calls stat would get EINTR,
+// and take the file for missing. The struct is libc's copy, on the stack.
+func (s *supervisor) restartAfterSIGCHLD(c *call) reply {
+	var action sigaction
+	if len(c.read(c.args[1], bytesOf(&action))) == int(unsafe.Sizeof(action)) && action.handler > sigIgnore {
+		action.flags |= saRestart
+		_ = c.write(c.args[1]+uint64(unsafe.Offsetof(action.flags)), bytesOf(&action.flags)) // a constant stays as it is
+	}
+	return proceed
+}

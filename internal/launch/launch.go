@@ -1,0 +1,136 @@
+// Package launch runs a command whose processes see rxed's devices. It makes
+// the devices' files appear, traps the system calls on them with a seccomp
+// filter, and hands those calls to the drivers.
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rxed/rxed/internal/kernel/sysfs"
+	"github.com/rxed/rxed/internal/kernel/task"
+)
+
+// A Kernel has the devices, in this process or behind a control socket.
+type Kernel interface {
+	// Devices describes the devices as they are now.
+	Devices() []sysfs.Device
+	// Watch calls update with the devices at once and after each change, until
+	// ctx ends.
+	Watch(ctx context.Context, update func([]sysfs.Device))
+	// Driver returns the driver of one of sysfs.Nodes.
+	Driver(node string) task.Driver
+}
+
+// Files is the way in which /sys/class/infiniband and /dev/infiniband appear.
+type Files string
+
+// The ways.
+const (
+	Auto      Files = "auto"      // Namespace where the host allows it, else Trap
+	Namespace Files = "namespace" // real files in a private mount namespace
+	Trap      Files = "trap"      // system calls on paths are answered by the launcher
+)
+
+// The exit statuses of our own failures, which are those of env(1).
+const (
+	ExitFailed        = 125
+	ExitCannotExecute = 126
+	ExitNotFound      = 127
+)
+
+// Command is a command to run. It inherits our descriptors and terminal.
+type Command struct {
+	Args  []string
+	Env   []string
+	Files Files
+	// Nice is added to the niceness of each process that opens a device.
+	Nice int
+	// Warn tells the user of something that is wrong.
+	Warn func(format string, args ...any)
+}
+
+// Run runs c and returns how it ended, once its last descendant has ended too:
+// without us, their trapped calls would fail. Run takes over this process's
+// children, signals, standard input and standard output.
+func Run(k Kernel, c Command) (syscall.WaitStatus, error) {
+	// The command is killed when the thread that started it ends.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+
+	// Orphans must stay our descendants, or Yama shuts us out of them.
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return 0, os.NewSyscallError("prctl", err)
+	}
+	devices := k.Devices()
+	plan := plan{Files: c.Files, Devices: len(devices), Reserved: reserveDescriptors()}
+	child, err := startChild(plan, c)
+	if err != nil {
+		return 0, err
+	}
+	defer child.close()
+	unix.Umask(0o022) // for the device's files; the child has the user's
+
+	view := newView(k, c.Warn)
+	defer view.close()
+	if child.root != nil {
+		if err := view.createIn(child.root); err != nil {
+			return 0, errors.Join(err, child.abort())
+		}
+	}
+	relay := newRelay(child.pid)
+	defer relay.close()
+	listener, err := child.awaitListener()
+	if err != nil {
+		return 0, err
+	}
+
+	s := newSupervisor(k, c, child.plan, listener, view)
+	defer s.close()
+	child.release()
+	dropStdio()
+	return relay.wait(c.Warn), nil
+}
+
+// dropStdio lets a pipeline see its end when the command closes its side.
+func dropStdio() {
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return
+	}
+	defer null.Close()
+	for _, fd := range []int{unix.Stdin, unix.Stdout} {
+		_ = unix.Dup3(int(null.Fd()), fd, 0) // if not, the end comes when we exit
+	}
+}
+
+// Probe sets up all that Run would, runs nothing, and returns the way that
+// worked.
+func Probe(files Files) (Files, error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+
+	child, err := startChild(plan{Files: files, Reserved: reserveDescriptors()}, Command{})
+	if err != nil {
+		return "", err
+	}
+	defer child.close()
+	listener, err := child.awaitListener()
+	if err != nil {
+		return "", err
+	}
+	defer listener.close()
+
+	p, err := task.OpenProcess(child.pid)
+	if err != nil {
+		return "", errors.Join(fmt.Errorf(noMemoryAccess, err), child.abort())
+	}
+	p.Close()
+	return child.plan.Files, child.abort()
+}

@@ -1,0 +1,170 @@
+package launch
+
+import (
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rxed/rxed/internal/kernel/sysfs"
+)
+
+// A pathCall is a system call that takes a path.
+type pathCall struct {
+	number uint32
+	path   int // the argument that holds it
+	opens  bool
+	serve  func(*lookup) reply
+}
+
+// A lookup is a call on one of the device's files.
+type lookup struct {
+	*call
+	supervisor *supervisor
+	name       string // absolute
+	pathArg    int
+}
+
+// trapped serves the call if its path is ours.
+func (pc pathCall) trapped(s *supervisor, c *call) reply {
+	name, ok := graftedName(s.grafts, absolute(c, c.path(pc.path)))
+	if !ok {
+		return proceed
+	}
+	return pc.serve(&lookup{c, s, name, pc.path})
+}
+
+// nodeOnly serves an open if it names a device node.
+func (pc pathCall) nodeOnly(s *supervisor, c *call) reply {
+	node, ok := s.nodeAt(absolute(c, c.path(pc.path)))
+	if !ok {
+		return proceed
+	}
+	return s.openNode(c, node, c.intArg(pc.path+1))
+}
+
+// absolute resolves those relative names that may lead into the device's files.
+func absolute(c *call, name string) string {
+	if path.IsAbs(name) || !strings.Contains(name, "infiniband") {
+		return name
+	}
+	dir, _ := os.Readlink(procPath(c.thread(), "cwd"))
+	return dir + "/" + name
+}
+
+// graftedName reports whether name passes through one of grafts, and tidies it
+// up to there. The rest may hold links, and is left to the kernel.
+func graftedName(grafts []string, name string) (string, bool) {
+	if !path.IsAbs(name) || !strings.Contains(name, "sys/") && !strings.Contains(name, "dev/") {
+		return "", false
+	}
+	for dir, rest := "/", name; rest != ""; {
+		element, _, _ := strings.Cut(rest[1:], "/")
+		dir, rest = path.Join(dir, element), rest[1+len(element):]
+		if slices.Contains(grafts, dir) {
+			return dir + rest, true
+		}
+	}
+	return "", false
+}
+
+func (s *supervisor) nodeAt(name string) (string, bool) {
+	dir, node := path.Split(path.Clean(name))
+	return node, dir == sysfs.NodeDir+"/" && s.nodes[node] != 0
+}
+
+// nodeNumber returns the device number of the file, or 0 if it is no node.
+func (l *lookup) nodeNumber() uint64 {
+	if node, ok := l.supervisor.nodeAt(l.name); ok {
+		return l.supervisor.nodes[node]
+	}
+	return 0
+}
+
+// with opens the file for the length of use.
+func (l *lookup) with(flags int, use func(fd int) reply) reply {
+	root, err := l.supervisor.view.temporary()
+	if err != nil {
+		return fail(unix.EIO)
+	}
+	// The caller may have fewer rights than we do, so ".." must not lead out.
+	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_IN_ROOT}
+	for {
+		switch fd, err := unix.Openat2(root, l.name, &how); err { //nolint:errorlint // a bare errno
+		case nil:
+			defer unix.Close(fd)
+			return use(fd)
+		case unix.EAGAIN: // a rename or a mount, anywhere on the host, raced with ".."
+		default:
+			return fail(err)
+		}
+	}
+}
+
+func openPath(l *lookup) reply {
+	flags := l.intArg(l.pathArg + 1)
+	if node, ok := l.supervisor.nodeAt(l.name); ok && flags&(unix.O_DIRECTORY|unix.O_PATH) == 0 {
+		return l.supervisor.openNode(l.call, node, flags)
+	}
+	if flags&unix.O_ACCMODE != unix.O_RDONLY || flags&(unix.O_CREAT|unix.O_TRUNC) != 0 {
+		return fail(unix.EACCES)
+	}
+	return l.with(flags&(unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_NONBLOCK), func(fd int) reply {
+		number, err := l.install(fd, anywhere, flags)
+		if err != nil {
+			return fail(err)
+		}
+		return succeed(number)
+	})
+}
+
+// atFlags finds a call's AT_* flags.
+type atFlags func(*call) int
+
+func flagsIn(arg int) atFlags      { return func(c *call) int { return c.intArg(arg) } }
+func fixedFlags(flags int) atFlags { return func(*call) int { return flags } }
+
+func statPath(out int, flags atFlags, format statFormat) func(*lookup) reply {
+	return func(l *lookup) reply {
+		how := unix.O_PATH
+		if flags(l.call)&unix.AT_SYMLINK_NOFOLLOW != 0 {
+			how |= unix.O_NOFOLLOW
+		}
+		return l.with(how, func(fd int) reply { return format.reply(l.call, out, fd, l.nodeNumber()) })
+	}
+}
+
+func accessPath(l *lookup) reply {
+	wanted := l.intArg(l.pathArg + 1)
+	return l.with(unix.O_PATH, func(fd int) reply {
+		var st unix.Stat_t
+		err := unix.Fstat(fd, &st)
+		if wanted&unix.W_OK != 0 && l.nodeNumber() == 0 || wanted&unix.X_OK != 0 && st.Mode&unix.S_IFMT != unix.S_IFDIR {
+			err = unix.EACCES
+		}
+		return fail(err)
+	})
+}
+
+func readLink(l *lookup) reply {
+	out, size := l.args[l.pathArg+1], l.intArg(l.pathArg+2)
+	return l.with(unix.O_PATH|unix.O_NOFOLLOW, func(fd int) reply {
+		text := make([]byte, max(0, min(size, maxPath)))
+		n, err := unix.Readlinkat(fd, "", text)
+		if err != nil {
+			return fail(unix.EINVAL) // it is no link
+		}
+		if err := l.write(out, text[:n]); err != nil {
+			return fail(err)
+		}
+		return succeed(n)
+	})
+}
+
+func noAttributes(answer reply) func(*lookup) reply {
+	return func(l *lookup) reply {
+		return l.with(unix.O_PATH|unix.O_NOFOLLOW, func(int) reply { return answer })
+	}
+}

@@ -1,0 +1,39 @@
+package launch
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// rdmaNetlink refuses the socket with which libibverbs starts its search for
+// devices. With an answer from the host's kernel, it would not look in sysfs.
+func (s *supervisor) rdmaNetlink(c *call) reply {
+	if library, missing := providerMissing(c.thread()); missing {
+		s.warnOnce("%q has no libmlx5 beside it, so programs will find no device\n"+
+			"Install the mlx5 provider: the package ibverbs-providers on Debian and Ubuntu.", library)
+	}
+	return fail(unix.EPROTONOSUPPORT)
+}
+
+// providerMissing reports whether a process has loaded a libibverbs that will
+// find no libmlx5.
+func providerMissing(pid int) (library string, missing bool) {
+	maps, _ := os.ReadFile(procPath(pid, "maps"))
+	for line := range strings.Lines(string(maps)) {
+		_, name, _ := strings.Cut(strings.TrimSpace(line), " /")
+		switch base := filepath.Base(name); {
+		case strings.HasPrefix(base, "libmlx5"):
+			return "", false
+		case strings.HasPrefix(base, "libibverbs.so"):
+			library = "/" + name
+		}
+	}
+	if library == "" {
+		return "", false
+	}
+	_, err := os.Stat(procPath(pid, "root") + filepath.Dir(library) + "/libmlx5.so.1")
+	return library, os.IsNotExist(err)
+}

@@ -1,0 +1,92 @@
+package launch
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/rxed/rxed/internal/kernel/sysfs"
+	"github.com/rxed/rxed/internal/kernel/task"
+)
+
+// A supervisor serves the trapped calls of a process tree.
+type supervisor struct {
+	kernel   Kernel
+	command  Command
+	reserved reserved
+	rules    []rule
+	listener *listener
+	view     *view
+	grafts   []string
+	nodes    map[string]uint64
+
+	receivers atomic.Int32 // goroutines that wait for a call
+	warned    sync.Map     // the formats of the warnings given
+	processes processes
+	// slots is held from finding a reserved descriptor free until it is filled.
+	slots sync.Mutex
+
+	mu    sync.Mutex
+	files map[task.FileID]*deviceFile
+}
+
+func newSupervisor(k Kernel, c Command, p plan, l *listener, v *view) *supervisor {
+	s := &supervisor{
+		kernel: k, command: c, reserved: p.Reserved, rules: p.rules(), listener: l, view: v,
+		grafts: sysfs.Grafts(p.Devices), nodes: sysfs.Nodes(p.Devices),
+		files: map[task.FileID]*deviceFile{},
+	}
+	s.receivers.Add(1)
+	go s.receive()
+	return s
+}
+
+// spareReceivers is how many goroutines stay to wait for calls.
+const spareReceivers = 4
+
+// receive serves calls on the thread that the kernel woke, since a hand-over
+// costs more than most calls do. Somebody else always waits meanwhile: a call
+// may block, and one that nobody has received is open to signals.
+func (s *supervisor) receive() {
+	for {
+		c := s.listener.next()
+		if c == nil {
+			return
+		}
+		if s.receivers.Add(-1) == 0 {
+			s.receivers.Add(1)
+			go s.receive()
+		}
+		c.send(s.serve(c))
+		if s.receivers.Load() >= spareReceivers {
+			return
+		}
+		s.receivers.Add(1)
+	}
+}
+
+func (s *supervisor) serve(c *call) reply {
+	for _, r := range s.rules {
+		if r.matches(c) {
+			return r.serve(s, c)
+		}
+	}
+	return proceed
+}
+
+// warnOnce gives each kind of warning once, however many processes earn it.
+func (s *supervisor) warnOnce(format string, args ...any) {
+	if _, given := s.warned.LoadOrStore(format, true); !given {
+		s.command.Warn(format, args...)
+	}
+}
+
+// close frees what the tree left open, without waiting for the drivers to notice.
+func (s *supervisor) close() {
+	s.mu.Lock()
+	files := s.files
+	s.files = map[task.FileID]*deviceFile{}
+	s.mu.Unlock()
+	for _, f := range files {
+		f.Close()
+	}
+}

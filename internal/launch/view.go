@@ -1,0 +1,76 @@
+package launch
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/rxed/rxed/internal/kernel/sysfs"
+)
+
+// A view is the directory that holds the device's files, kept up to date.
+type view struct {
+	kernel Kernel
+	warn   func(format string, args ...any)
+
+	ctx      context.Context
+	cancel   context.CancelFunc
+	watching sync.WaitGroup
+
+	// temporary returns the directory of a run without a namespace. It is made
+	// on first use, since most processes never look for a device.
+	temporary func() (fd int, err error)
+	tempDir   *os.File
+}
+
+func newView(k Kernel, warn func(string, ...any)) *view {
+	v := &view{kernel: k, warn: warn}
+	v.ctx, v.cancel = context.WithCancel(context.Background())
+	v.temporary = sync.OnceValues(func() (int, error) {
+		err := v.createTemporary()
+		if err != nil {
+			warn("%v\nSet TMPDIR to a directory that can be written.", err)
+		}
+		return int(v.tempDir.Fd()), err
+	})
+	return v
+}
+
+func (v *view) createTemporary() error {
+	name, err := os.MkdirTemp("", "rxed-")
+	if err == nil {
+		v.tempDir, err = os.Open(name)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot create the device's files: %w", err)
+	}
+	return v.createIn(v.tempDir)
+}
+
+func (v *view) createIn(root *os.File) error {
+	tree, err := sysfs.Create(root, v.kernel.Devices())
+	if err != nil {
+		return fmt.Errorf("cannot create the device's files: %w", err)
+	}
+	v.watching.Go(func() {
+		v.kernel.Watch(v.ctx, func(devices []sysfs.Device) {
+			if err := tree.Update(devices); err != nil && v.ctx.Err() == nil {
+				v.warn("the device's files are no longer kept up to date: %v", err)
+				v.cancel()
+			}
+		})
+	})
+	return nil
+}
+
+func (v *view) close() {
+	v.cancel()
+	v.watching.Wait()
+	if v.tempDir != nil {
+		v.tempDir.Close()
+		if err := os.RemoveAll(v.tempDir.Name()); err != nil {
+			v.warn("%v", err)
+		}
+	}
+}

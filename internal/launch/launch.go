@@ -4,7 +4,6 @@
 package launch
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -13,20 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rxed/rxed/internal/kernel/sysfs"
 	"github.com/rxed/rxed/internal/kernel/task"
 )
-
-// A Kernel has the devices, in this process or behind a control socket.
-type Kernel interface {
-	// Devices describes the devices as they are now.
-	Devices() []sysfs.Device
-	// Watch calls update with the devices at once and after each change, until
-	// ctx ends.
-	Watch(ctx context.Context, update func([]sysfs.Device))
-	// Driver returns the driver of one of sysfs.Nodes.
-	Driver(node string) task.Driver
-}
 
 // Files is the way in which /sys/class/infiniband and /dev/infiniband appear.
 type Files string
@@ -59,7 +46,7 @@ type Command struct {
 // Run runs c and returns how it ended, once its last descendant has ended too:
 // without us, their trapped calls would fail. Run takes over this process's
 // children, signals, standard input and standard output.
-func Run(k Kernel, c Command) (syscall.WaitStatus, error) {
+func Run(k task.Kernel, c Command) (syscall.WaitStatus, error) {
 	// The command is killed when the thread that started it ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()

@@ -4,17 +4,16 @@ import (
 	"math"
 
 	"golang.org/x/sys/unix"
-)
 
-// verbsIoctl is RDMA_VERBS_IOCTL, from <rdma/rdma_user_ioctl_cmds.h>.
-const verbsIoctl = 0xc0181b01
+	"github.com/rxed/rxed/internal/kernel/abi"
+)
 
 // rules returns what is trapped; the first rule that matches serves a call.
 // A signal can fail a trapped call with EINTR before we have seen it, so every
 // rule is as narrow as a filter can make it.
 func (p plan) rules() []rule {
 	rules := []rule{
-		{unix.SYS_IOCTL, []test{{1, math.MaxUint32, verbsIoctl, verbsIoctl}}, (*supervisor).ioctl},
+		{unix.SYS_IOCTL, []test{{1, math.MaxUint32, abi.VerbsIoctl, abi.VerbsIoctl}}, (*supervisor).ioctl},
 		{unix.SYS_SOCKET, []test{equal(0, unix.AF_NETLINK), equal(2, unix.NETLINK_RDMA)}, (*supervisor).rdmaNetlink},
 	}
 	for _, r := range p.Reserved {

@@ -10,7 +10,7 @@ import (
 
 // A supervisor serves the trapped calls of a process tree.
 type supervisor struct {
-	kernel   Kernel
+	kernel   task.Kernel
 	command  Command
 	reserved reserved
 	rules    []rule
@@ -29,7 +29,7 @@ type supervisor struct {
 	files map[task.FileID]*deviceFile
 }
 
-func newSupervisor(k Kernel, c Command, p plan, l *listener, v *view) *supervisor {
+func newSupervisor(k task.Kernel, c Command, p plan, l *listener, v *view) *supervisor {
 	s := &supervisor{
 		kernel: k, command: c, reserved: p.Reserved, rules: p.rules(), listener: l, view: v,
 		grafts: sysfs.Grafts(p.Devices), nodes: sysfs.Nodes(p.Devices),

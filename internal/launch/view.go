@@ -7,11 +7,12 @@ import (
 	"sync"
 
 	"github.com/rxed/rxed/internal/kernel/sysfs"
+	"github.com/rxed/rxed/internal/kernel/task"
 )
 
 // A view is the directory that holds the device's files, kept up to date.
 type view struct {
-	kernel Kernel
+	kernel task.Kernel
 	warn   func(format string, args ...any)
 
 	ctx      context.Context
@@ -24,7 +25,7 @@ type view struct {
 	tempDir   *os.File
 }
 
-func newView(k Kernel, warn func(string, ...any)) *view {
+func newView(k task.Kernel, warn func(string, ...any)) *view {
 	v := &view{kernel: k, warn: warn}
 	v.ctx, v.cancel = context.WithCancel(context.Background())
 	v.temporary = sync.OnceValues(func() (int, error) {

@@ -7,7 +7,20 @@ import (
 	"context"
 	"os"
 	"syscall"
+
+	"github.com/rxed/rxed/internal/kernel/sysfs"
 )
+
+// A Kernel has the devices, in this process or behind a control socket.
+type Kernel interface {
+	// Devices describes the devices as they are now.
+	Devices() []sysfs.Device
+	// Watch calls update with the devices at once and after each change, until
+	// ctx ends.
+	Watch(ctx context.Context, update func([]sysfs.Device))
+	// Driver returns the driver of one of sysfs.Nodes.
+	Driver(node string) Driver
+}
 
 // A Driver is one node of /dev/infiniband.
 type Driver interface {

@@ -1,0 +1,89 @@
+package daemon
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// SocketEnv is the environment variable that names the control socket.
+const SocketEnv = "RXED_SOCKET"
+
+// DefaultSocket returns the socket of this user's daemon.
+func DefaultSocket() string {
+	if dir := os.Getenv("XDG_RUNTIME_DIR"); dir != "" {
+		return filepath.Join(dir, "rxed.sock")
+	}
+	return fmt.Sprintf("/tmp/rxed-%d.sock", os.Geteuid())
+}
+
+// PrivateSocket returns a fresh name in the abstract namespace, where nothing is
+// left behind however the server ends.
+func PrivateSocket() string { return "@rxed-" + rand.Text() }
+
+func isAbstract(path string) bool { return strings.HasPrefix(path, "@") }
+
+func address(path string) (*net.UnixAddr, error) {
+	if limit := len(unix.RawSockaddrUnix{}.Path) - 1; len(path) > limit {
+		return nil, fmt.Errorf("the socket's path %q has %d bytes; Linux allows %d", path, len(path), limit)
+	}
+	return &net.UnixAddr{Net: "unix", Name: path}, nil
+}
+
+// Listen creates the socket at path, in place of one that nobody serves.
+func Listen(path string) (*net.UnixListener, error) {
+	addr, err := address(path)
+	if err != nil {
+		return nil, err
+	}
+	if isAbstract(path) {
+		return net.ListenUnix("unix", addr)
+	}
+	// Of two servers that find a stale socket, one must see the other's new one.
+	if dir, err := os.Open(filepath.Dir(path)); err == nil {
+		defer dir.Close()
+		if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX); err != nil {
+			return nil, &fs.PathError{Op: "lock", Path: dir.Name(), Err: err}
+		}
+	}
+	if err := removeStale(addr); err != nil {
+		return nil, err
+	}
+	l, err := net.ListenUnix("unix", addr)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(path, 0o600); err != nil {
+		l.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+func removeStale(addr *net.UnixAddr) error {
+	info, err := os.Lstat(addr.Name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case info.Mode().Type() != fs.ModeSocket:
+		return fmt.Errorf("%q exists and is not a socket; choose another path with --socket", addr.Name)
+	}
+	socket, err := net.DialUnix("unix", nil, addr)
+	switch {
+	case errors.Is(err, unix.ECONNREFUSED):
+		return os.Remove(addr.Name)
+	case err != nil:
+		return err
+	}
+	socket.Close()
+	return fmt.Errorf("a daemon is already serving %q; use it with `rxed run --attach`, or choose another path with --socket", addr.Name)
+}

@@ -3,32 +3,31 @@ package abi
 // CMCommand is a command that librdmacm writes to /dev/infiniband/rdma_cm.
 type CMCommand uint32
 
-// The commands. The last two are newer than the headers of rdma-core 44.
+// The commands. The last is newer than the headers of rdma-core 44.
 const (
-	CMCreateID         CMCommand = 0  // RDMA_USER_CM_CMD_CREATE_ID
-	CMDestroyID        CMCommand = 1  // RDMA_USER_CM_CMD_DESTROY_ID
-	CMBindIP           CMCommand = 2  // RDMA_USER_CM_CMD_BIND_IP
-	CMResolveIP        CMCommand = 3  // RDMA_USER_CM_CMD_RESOLVE_IP
-	CMResolveRoute     CMCommand = 4  // RDMA_USER_CM_CMD_RESOLVE_ROUTE
-	CMQueryRoute       CMCommand = 5  // RDMA_USER_CM_CMD_QUERY_ROUTE
-	CMConnect          CMCommand = 6  // RDMA_USER_CM_CMD_CONNECT
-	CMListen           CMCommand = 7  // RDMA_USER_CM_CMD_LISTEN
-	CMAccept           CMCommand = 8  // RDMA_USER_CM_CMD_ACCEPT
-	CMReject           CMCommand = 9  // RDMA_USER_CM_CMD_REJECT
-	CMDisconnect       CMCommand = 10 // RDMA_USER_CM_CMD_DISCONNECT
-	CMInitQPAttr       CMCommand = 11 // RDMA_USER_CM_CMD_INIT_QP_ATTR
-	CMGetEvent         CMCommand = 12 // RDMA_USER_CM_CMD_GET_EVENT
-	CMSetOption        CMCommand = 14 // RDMA_USER_CM_CMD_SET_OPTION
-	CMNotify           CMCommand = 15 // RDMA_USER_CM_CMD_NOTIFY
-	CMJoinIPMcast      CMCommand = 16 // RDMA_USER_CM_CMD_JOIN_IP_MCAST
-	CMLeaveMcast       CMCommand = 17 // RDMA_USER_CM_CMD_LEAVE_MCAST
-	CMMigrateID        CMCommand = 18 // RDMA_USER_CM_CMD_MIGRATE_ID
-	CMQuery            CMCommand = 19 // RDMA_USER_CM_CMD_QUERY
-	CMBind             CMCommand = 20 // RDMA_USER_CM_CMD_BIND
-	CMResolveAddr      CMCommand = 21 // RDMA_USER_CM_CMD_RESOLVE_ADDR
-	CMJoinMcast        CMCommand = 22 // RDMA_USER_CM_CMD_JOIN_MCAST
-	CMResolveIBService CMCommand = 23
-	CMWriteEvent       CMCommand = 24
+	CMCreateID     CMCommand = 0  // RDMA_USER_CM_CMD_CREATE_ID
+	CMDestroyID    CMCommand = 1  // RDMA_USER_CM_CMD_DESTROY_ID
+	CMBindIP       CMCommand = 2  // RDMA_USER_CM_CMD_BIND_IP
+	CMResolveIP    CMCommand = 3  // RDMA_USER_CM_CMD_RESOLVE_IP
+	CMResolveRoute CMCommand = 4  // RDMA_USER_CM_CMD_RESOLVE_ROUTE
+	CMQueryRoute   CMCommand = 5  // RDMA_USER_CM_CMD_QUERY_ROUTE
+	CMConnect      CMCommand = 6  // RDMA_USER_CM_CMD_CONNECT
+	CMListen       CMCommand = 7  // RDMA_USER_CM_CMD_LISTEN
+	CMAccept       CMCommand = 8  // RDMA_USER_CM_CMD_ACCEPT
+	CMReject       CMCommand = 9  // RDMA_USER_CM_CMD_REJECT
+	CMDisconnect   CMCommand = 10 // RDMA_USER_CM_CMD_DISCONNECT
+	CMInitQPAttr   CMCommand = 11 // RDMA_USER_CM_CMD_INIT_QP_ATTR
+	CMGetEvent     CMCommand = 12 // RDMA_USER_CM_CMD_GET_EVENT
+	CMSetOption    CMCommand = 14 // RDMA_USER_CM_CMD_SET_OPTION
+	CMNotify       CMCommand = 15 // RDMA_USER_CM_CMD_NOTIFY
+	CMJoinIPMcast  CMCommand = 16 // RDMA_USER_CM_CMD_JOIN_IP_MCAST
+	CMLeaveMcast   CMCommand = 17 // RDMA_USER_CM_CMD_LEAVE_MCAST
+	CMMigrateID    CMCommand = 18 // RDMA_USER_CM_CMD_MIGRATE_ID
+	CMQuery        CMCommand = 19 // RDMA_USER_CM_CMD_QUERY
+	CMBind         CMCommand = 20 // RDMA_USER_CM_CMD_BIND
+	CMResolveAddr  CMCommand = 21 // RDMA_USER_CM_CMD_RESOLVE_ADDR
+	CMJoinMcast    CMCommand = 22 // RDMA_USER_CM_CMD_JOIN_MCAST
+	CMWriteEvent   CMCommand = 24
 )
 
 // CMHeader is struct rdma_ucm_cmd_hdr. In and Out are the sizes of the command

@@ -97,7 +97,7 @@ func (c *Conn) claimPeerQP(m *cm.Message) bool {
 // Confirm answers a REP, once the QP is ready to send.
 func (c *Conn) Confirm() error {
 	if c.state != repReceived {
-		return c.wrongState()
+		return c.WrongState()
 	}
 	c.enter(established)
 	c.say(c.message(cm.RTU))

@@ -224,7 +224,8 @@ func checkPrivateData(kind cm.Kind, data []byte) error {
 	return nil
 }
 
-func (c *Conn) wrongState() error {
+// WrongState returns the error for a call that the connection is in no state for.
+func (c *Conn) WrongState() error {
 	if c.state == closed {
 		return ErrPeerGone.Because("the connection to %v has already been rejected, timed out or finished", c.peer)
 	}

@@ -78,7 +78,7 @@ func (c *Conn) receiveDuplicate(m *cm.Message) {
 // Accept answers a request with a REP, or with a successful SIDR_REP.
 func (c *Conn) Accept(p cm.Params) error {
 	if c.state != reqReceived {
-		return c.wrongState()
+		return c.WrongState()
 	}
 	if err := c.checkAnswer(cm.REP, p.PrivateData); err != nil {
 		return err
@@ -116,7 +116,7 @@ func (c *Conn) sidrReply(status cm.SIDRStatus, p cm.Params) *cm.Message {
 // Reject refuses a request or a REP, or takes back a REP of ours.
 func (c *Conn) Reject(reason cm.RejectReason, privateData []byte) error {
 	if !c.state.halfOpen() && c.state != repReceived {
-		return c.wrongState()
+		return c.WrongState()
 	}
 	if err := c.checkAnswer(cm.REJ, privateData); err != nil {
 		return err

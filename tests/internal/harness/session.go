@@ -63,6 +63,11 @@ func (h *Host) Session(flags ...string) *Session {
 	return s
 }
 
+// For returns the session for use by a subtest, which must not close it.
+func (s *Session) For(t testing.TB) *Session {
+	return &Session{Shell: s.Shell.For(t), Host: s.Host.For(t)}
+}
+
 // Close kills the programs that still run and waits for rxed to exit.
 func (s *Session) Close() {
 	s.t.Helper()

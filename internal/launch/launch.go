@@ -32,6 +32,9 @@ const (
 	ExitNotFound      = 127
 )
 
+// filesUmask leaves the device's files readable by a command that changes its user.
+const filesUmask = 0o022
+
 // Command is a command to run. It inherits our descriptors and terminal.
 type Command struct {
 	Args  []string
@@ -62,7 +65,7 @@ func Run(k task.Kernel, c Command) (syscall.WaitStatus, error) {
 		return 0, err
 	}
 	defer child.close()
-	unix.Umask(0o022) // for the device's files; the child has the user's
+	unix.Umask(filesUmask) // the child has the user's
 
 	view := newView(k, c.Warn)
 	defer view.close()

@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rxed/rxed/internal/kernel/sysfs"
 )
 
 const (
@@ -28,6 +30,7 @@ var boundNodes = []string{"null", "zero", "full", "random", "urandom", "tty", "c
 type mounts struct {
 	root   int // of the tmpfs, which is laid out like /
 	grafts []string
+	nodes  map[string]uint64
 	covers []cover
 }
 
@@ -38,9 +41,9 @@ type cover struct {
 }
 
 // stageMounts mounts the tmpfs, which is the step that a host may forbid.
-func stageMounts(grafts []string) (*mounts, error) {
-	m := &mounts{grafts: grafts}
-	for _, graft := range grafts {
+func stageMounts(devices int) (*mounts, error) {
+	m := &mounts{grafts: sysfs.Grafts(devices), nodes: sysfs.Nodes(devices)}
+	for _, graft := range m.grafts {
 		dir := path.Dir(graft)
 		if m.isCovered(dir) {
 			continue
@@ -56,11 +59,13 @@ func stageMounts(grafts []string) (*mounts, error) {
 	if err := mount("rxed", stagingDir, "tmpfs", unix.MS_NOSUID, "mode=755"); err != nil {
 		return nil, err
 	}
-	defer unix.Umask(unix.Umask(0o022))
 	for _, c := range m.covers {
 		if err := os.MkdirAll(stagingDir+c.dir, 0o755); err != nil {
 			return nil, err
 		}
+	}
+	if err := os.Mkdir(stagingDir+sysfs.NodeDir, 0o755); err != nil {
+		return nil, err
 	}
 	var err error
 	m.root, err = unix.Open(stagingDir, unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
@@ -94,6 +99,12 @@ func (m *mounts) graft() error {
 			if err := mount("", c.dir, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|unix.MS_NOSUID, ""); err != nil {
 				return err
 			}
+		}
+	}
+	// Any character device will do to be looked at. Opening one is trapped.
+	for node := range m.nodes {
+		if err := bindFile(os.DevNull, sysfs.NodeDir+"/"+node); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -155,7 +166,7 @@ func bindDir(source, target string) error {
 }
 
 func bindFile(source, target string) error {
-	if err := unix.Mknod(target, unix.S_IFREG, 0); err != nil {
+	if err := unix.Mknod(target, unix.S_IFREG|0o644, 0); err != nil && !errors.Is(err, unix.EEXIST) {
 		return &fs.PathError{Op: "create", Path: target, Err: err}
 	}
 	return mount(source, target, "", unix.MS_BIND, "")

@@ -38,8 +38,8 @@ func (p plan) rules() []rule {
 		case p.Files == Trap:
 			rules = append(rules, rule{c.number, tests, c.trapped})
 		case c.opens:
-			// Every file is real, and only the nodes need us. This is how the libraries open them.
-			const mask, flags = unix.O_ACCMODE | unix.O_CREAT | unix.O_CLOEXEC, unix.O_RDWR | unix.O_CLOEXEC
+			// Every file is real, and only the nodes need us. Little else is opened like this.
+			const mask, flags = unix.O_ACCMODE | unix.O_CREAT, unix.O_RDWR
 			rules = append(rules, rule{c.number, append(tests, test{c.path + 1, mask, flags, flags}), c.nodeOnly})
 		}
 	}

@@ -11,8 +11,6 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/rxed/rxed/internal/kernel/sysfs"
 )
 
 // trampolineName is the argv[0] under which this program runs again, in the
@@ -50,8 +48,9 @@ func trampoline(encoded string, args []string) int {
 }
 
 func (p plan) prepare() error {
+	defer unix.Umask(unix.Umask(filesUmask))
 	if p.Files == Namespace {
-		m, err := stageMounts(sysfs.Grafts(p.Devices))
+		m, err := stageMounts(p.Devices)
 		if err != nil {
 			return err
 		}

@@ -90,8 +90,9 @@ func (h *host) sourceFor(dst netip.Addr) (src netip.Addr) {
 func (h *host) transmit(to mac, etherType uint16, payload []byte) bool {
 	f := append(append(h.frame[:0], to[:]...), h.mac[:]...)
 	f = append(be.AppendUint16(f, etherType), payload...)
-	h.frame = append(f, make([]byte, max(minEthernetFrame-len(f), 0))...)
-	return h.write(h.frame)
+	f = append(f, make([]byte, max(minEthernetFrame-len(f), 0))...)
+	h.frame = f
+	return h.write(f)
 }
 
 // send reports false if the packet must be offered again.

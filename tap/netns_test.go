@@ -33,15 +33,18 @@ func isolated(t *testing.T) bool {
 		return true
 	}
 	t.Parallel()
-	args := []string{"--net", os.Args[0], "-test.run=^" + t.Name() + "$", "-test.timeout=2m"}
-	if os.Geteuid() != 0 {
-		args = append([]string{"--map-root-user"}, args...)
+	unshare := func(command ...string) *exec.Cmd {
+		flags := []string{"--net"}
+		if os.Geteuid() != 0 {
+			flags = append(flags, "--map-root-user")
+		}
+		return exec.CommandContext(t.Context(), "unshare", append(flags, command...)...)
 	}
-	probe := append(args[:len(args)-3:len(args)-3], "sh", "-c", `ip tuntap add probe mode tap && "$0" -test.run='^$'`, os.Args[0])
-	if out, err := exec.CommandContext(t.Context(), "unshare", probe...).CombinedOutput(); err != nil {
+	// Under qemu-user it is the second half that fails.
+	if out, err := unshare("sh", "-c", `ip tuntap add probe mode tap && "$0" -test.run='^$'`, os.Args[0]).CombinedOutput(); err != nil {
 		t.Skipf("cannot run with a TAP interface in a network namespace: %v: %s", err, out)
 	}
-	cmd := exec.CommandContext(t.Context(), "unshare", args...)
+	cmd := unshare(os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout=2m")
 	cmd.Env = append(os.Environ(), insideEnv+"=1")
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", out)

@@ -149,7 +149,7 @@ func findDumps(lines []logLine) []*dump {
 		case f.open != nil && f.last.hasOffset && text == "*":
 			f.repeated = true
 		case f.open != nil && f.last.hasOffset && len(f.last.data) >= rowLen && finalOffset.MatchString(text):
-			offset, _ := strconv.ParseUint(text, 16, 64)
+			offset, _ := strconv.ParseUint(text, f.last.base, 64)
 			f.fillTo(offset)
 		case isData:
 			f.add(l)

@@ -54,11 +54,11 @@ func (p *packet) read(ip []byte) skipReason {
 	case len(datagram) < bthLen:
 		return skipMalformed
 	}
-	p.icrcOK = !p.truncated && roce.Verify(ip[:p.Route.Len()+len(datagram)])
+	p.icrcOK = !p.truncated && roce.Verify(ip[:p.Len()+len(datagram)])
 
 	// The UDP length is the last field but one before the datagram.
 	const udpLen = 8
-	sent := int(be.Uint16(ip[p.Route.Len()-4:])) - udpLen
+	sent := int(be.Uint16(ip[p.Len()-4:])) - udpLen
 	rest, pad, err := p.DecodeHeaders(datagram)
 	switch length := sent - (len(datagram) - len(rest)) - pad - roce.ICRCLen; {
 	case errors.Is(err, roce.ErrOpcode):

@@ -98,6 +98,7 @@ func TestEveryDumpFormatGivesTheSameEntry(t *testing.T) {
 		"xxd": each(16, func(o int, r []byte) string {
 			return fmt.Sprintf("%08x: %s  %s", o, groups(r, 2, "%x", " "), characters(r))
 		}),
+		"od -tx1":     each(16, func(o int, r []byte) string { return fmt.Sprintf("%07o % x", o, r) }),
 		"offset word": each(16, func(o int, r []byte) string { return fmt.Sprintf("%08x %s", o, groups(r, 4, "%x", " ")) }),
 		"gdb bytes": each(8, func(o int, r []byte) string {
 			return fmt.Sprintf("%#x <ring+%d>:\t%s", 0x7ffff7fb8000+o, o, groups(r, 1, "%#x", "\t"))

@@ -15,6 +15,7 @@ type row struct {
 	bare   bool   // nothing on the line but the data, an offset and punctuation
 
 	offset    uint64
+	base      int
 	hasOffset bool
 	hostOrder bool // from a tool that prints words in its host's byte order
 }
@@ -106,7 +107,11 @@ func runEnd(line string, tokens []token, i int) int {
 // readOffset takes the token before the data for its offset or address, unless
 // it looks more like a rank, a line number or a process ID.
 func (r *row) readOffset(line string, t token) bool {
-	offset, err := strconv.ParseUint(t.digits, 16, 64)
+	// Of the tools with seven digits, hexdump groups bytes in twos and od counts in octal.
+	if r.base = 16; len(t.digits) == 7 && r.width != 2 {
+		r.base = 8
+	}
+	offset, err := strconv.ParseUint(t.digits, r.base, 64)
 	if err != nil || len(t.digits) < 4 || offset%8 != 0 {
 		return false
 	}

@@ -35,6 +35,10 @@ type Event struct {
 	Status, VendorErr uint8
 
 	Failure *Failure
+
+	// Echo marks the responder's side of a failure whose requester is on the same
+	// fabric, and has an event of its own that tells all of it.
+	Echo bool
 }
 
 // A Trace is one step of normal work, for those who follow a device closely.

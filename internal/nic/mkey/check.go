@@ -1,0 +1,114 @@
+package mkey
+
+import (
+	"time"
+
+	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/nic/mem"
+	"github.com/rxed/rxed/qp"
+	"github.com/rxed/rxed/roce"
+)
+
+// The ways in which an access fails.
+var (
+	ErrUnknown = &diag.Reason{Name: "key_unknown"}
+	ErrStale   = &diag.Reason{Name: "key_stale", Fix: "keep memory registered until every request that uses it has completed"}
+	ErrPD      = &diag.Reason{Name: "key_wrong_pd"}
+	ErrQP      = &diag.Reason{Name: "key_wrong_qp"}
+	ErrAccess  = &diag.Reason{Name: "key_lacks_access", Fix: "add the flag where the memory is registered or the window is bound"}
+	ErrRange   = &diag.Reason{Name: "key_out_of_range"}
+	ErrFault   = &diag.Reason{Name: "page_fault"}
+)
+
+// User is the QP through which memory is accessed.
+type User struct {
+	PD  PD
+	QPN roce.QPN
+}
+
+// Request is one access to memory.
+type Request struct {
+	Key  uint32
+	Addr uint64
+	Len  uint64
+	// Needs is the right that it takes: a remote one for an rkey, and LocalWrite
+	// or none for an lkey.
+	Needs qp.Access
+}
+
+func (r *Request) remote() bool { return r.Needs&qp.RemoteAccess != 0 }
+
+func (r *Request) keyName() string {
+	if r.remote() {
+		return "rkey"
+	}
+	return "lkey"
+}
+
+// Place is where the first byte of an access lies.
+type Place struct {
+	Space mem.Space
+	Addr  uint64
+}
+
+// Resolve checks an access and returns its place. Keys are resolved at each
+// use, so nothing is touched once Remove has returned.
+func (t *Table) Resolve(r Request, by User) (Place, *diag.Failure) {
+	if r.Key == NullKey && !r.remote() {
+		return Place{t.null.Space, r.Addr}, nil
+	}
+	k, failure := t.lookup(&r, by)
+	switch {
+	case failure != nil:
+		return Place{}, failure
+	case k.Kind != Region && !r.remote():
+		return Place{}, ErrUnknown.Because("lkey %#x names a memory window, which has only an rkey", r.Key)
+	case k.Access&r.Needs != r.Needs:
+		return Place{}, ErrAccess.Because("%s %#x lacks %v: it has %v", r.keyName(), r.Key, r.Needs, k.Access)
+	case !k.covers(r.Addr, r.Len):
+		return Place{}, k.outside(&r)
+	}
+	place := Place{k.Space, k.Addr + (r.Addr - k.IOVA)}
+	if k.Access&qp.OnDemand != 0 {
+		if err := place.Space.Check(place.Addr, r.Len, r.Needs&^qp.RemoteRead != 0); err != nil {
+			return Place{}, ErrFault.Because("%s %#x is for on-demand memory, and the %d bytes at %#x are %v", r.keyName(), r.Key, r.Len, place.Addr, err)
+		}
+	}
+	return place, nil
+}
+
+// lookup returns the live key that r names, if it is by's to use.
+func (t *Table) lookup(r *Request, by User) (*Key, *diag.Failure) {
+	k := t.slot(r.Key)
+	switch {
+	case k == nil:
+		return nil, ErrUnknown.Because("%s %#x was never issued by this device", r.keyName(), r.Key)
+	case k.ended != "":
+		ago := (t.clock.Now() - k.endedAt).Round(time.Microsecond)
+		if k.PID == 0 {
+			return nil, ErrStale.Because("%s %#x was %s (%v ago)", r.keyName(), r.Key, k.ended, ago)
+		}
+		return nil, ErrStale.Because("%s %#x of pid %d was %s (%v ago)", r.keyName(), r.Key, k.PID, k.ended, ago)
+	case k.Value != r.Key:
+		return nil, ErrUnknown.Because("%s %#x is not valid; the nearest key is %#x, which differs in its low byte", r.keyName(), r.Key, k.Value)
+	case k.PD != by.PD && r.remote():
+		return nil, ErrPD.Because("rkey %#x belongs to protection domain %d, but the responder, QP %v, is in protection domain %d", r.Key, k.PD, by.QPN, by.PD)
+	case k.PD != by.PD:
+		return nil, ErrPD.Because("lkey %#x belongs to protection domain %d, but QP %v is in protection domain %d", r.Key, k.PD, by.QPN, by.PD)
+	case k.qpn != 0 && k.qpn != by.QPN:
+		return nil, ErrQP.Because("%s %#x is a type 2 window that was bound through QP %v, not QP %v", r.keyName(), r.Key, k.qpn, by.QPN)
+	}
+	return k, nil
+}
+
+func (m *Mapping) covers(addr, n uint64) bool {
+	return addr >= m.IOVA && n <= m.Len && addr-m.IOVA <= m.Len-n
+}
+
+func (m *Mapping) outside(r *Request) *diag.Failure {
+	const text = "%s %#x covers %d bytes at %#x, but the %d bytes at %#x %s by %d"
+	if r.Addr < m.IOVA {
+		return ErrRange.Because(text, r.keyName(), r.Key, m.Len, m.IOVA, r.Len, r.Addr, "start before them", m.IOVA-r.Addr)
+	}
+	return ErrRange.Because(text, r.keyName(), r.Key, m.Len, m.IOVA, r.Len, r.Addr, "run past their end", r.Addr-m.IOVA+r.Len-m.Len)
+}

@@ -1,0 +1,75 @@
+package mkey
+
+import (
+	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/mlx5"
+	"github.com/rxed/rxed/qp"
+	"github.com/rxed/rxed/roce"
+)
+
+var errWindow = &diag.Reason{Name: "window_misused"}
+
+// Change executes a UMR on the window whose key, with any tag, is value.
+func (t *Table) Change(value uint32, u *mlx5.UMR, by User) *diag.Failure {
+	w := t.slot(value)
+	switch {
+	case w == nil || w.Kind == Region:
+		return errWindow.Because("key %#x does not name a memory window", value)
+	case w.PD != by.PD:
+		return ErrPD.Because("window %#x belongs to protection domain %d, but QP %v is in protection domain %d", value, w.PD, by.QPN, by.PD)
+	case (w.Kind == WindowType2) != (u.CheckFree || u.CheckQPN):
+		return errWindow.Because("window %#x is of type %d; ibv_bind_mw changes type 1, and work requests change type 2", value, w.Kind)
+	case u.CheckFree && w.region != nil:
+		return errWindow.Because("type 2 window %#x is still bound; invalidate it first", w.Value)
+	case u.CheckQPN && w.region != nil && w.qpn != by.QPN:
+		return ErrQP.Because("window %#x was bound through QP %v, so QP %v cannot invalidate it", w.Value, w.qpn, by.QPN)
+	case u.Free:
+		t.end(w, "invalidated")
+		return nil
+	}
+	return t.bind(w, u, by)
+}
+
+func (t *Table) bind(w *Key, u *mlx5.UMR, by User) *diag.Failure {
+	rights := qp.AccessOf(u.Access)
+	r := Request{Key: u.Region.LKey, Addr: u.Region.Addr, Len: u.Len}
+	if rights&(qp.RemoteWrite|qp.RemoteAtomic) != 0 {
+		r.Needs = qp.LocalWrite
+	}
+	// A ConnectX does not ask that the region have IBV_ACCESS_MW_BIND.
+	region, failure := t.lookup(&r, by)
+	switch {
+	case failure != nil:
+		return failure
+	case region.Kind != Region:
+		return errWindow.Because("a window cannot be bound to another window, %#x", r.Key)
+	case region.Access&r.Needs != r.Needs:
+		return ErrAccess.Because("a writable window needs %v, which region %#x lacks", r.Needs, r.Key)
+	case !region.covers(r.Addr, r.Len):
+		return region.outside(&r)
+	}
+	t.end(w, "")
+	region.Windows++
+	w.Value, w.region, w.qpn = withTag(w.Value, u.Tag), region, 0
+	if u.QPN != mlx5.AnyQP {
+		w.qpn = roce.QPN(u.QPN)
+	}
+	w.Mapping = Mapping{
+		PD: w.PD, Space: region.Space, Addr: region.Addr + (r.Addr - region.IOVA), IOVA: u.Start, Len: u.Len,
+		Access: rights | region.Access&qp.OnDemand,
+	}
+	return nil
+}
+
+// Invalidate unbinds the type 2 window that a SEND with invalidate names.
+func (t *Table) Invalidate(rkey uint32, by User) *diag.Failure {
+	w, failure := t.lookup(&Request{Key: rkey, Needs: qp.RemoteAccess}, by)
+	switch {
+	case failure != nil:
+		return failure
+	case w.Kind != WindowType2:
+		return errWindow.Because("rkey %#x is not a type 2 window, so a SEND cannot invalidate it", rkey)
+	}
+	t.end(w, "invalidated by the peer")
+	return nil
+}

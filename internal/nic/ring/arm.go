@@ -1,0 +1,61 @@
+package ring
+
+import (
+	"time"
+
+	"github.com/rxed/rxed/internal/timer"
+)
+
+// arming is the part of a CQ that raises completion events.
+//
+// The doorbell record is the whole truth. Its sequence number advances when the
+// program reads an event, so the CQ is armed exactly while that number equals
+// the count of events raised.
+type arming struct {
+	notify      func()
+	events      uint8
+	solicitedTo uint32 // the producer count after the last solicited or failed CQE
+
+	// An event waits for this many CQEs, but no longer than the period.
+	count      int
+	period     time.Duration
+	moderation *timer.Timer
+}
+
+// Moderate holds each event back until count CQEs have arrived or period has
+// passed. Either being 0 turns that off.
+func (c *CQ) Moderate(count int, period time.Duration) { c.count, c.period = count, period }
+
+// Notify raises an event if the CQ is armed and holds what it was armed for. It
+// is called after each commit of CQEs, and after the record has been read.
+func (c *CQ) Notify() {
+	arm, ok := c.record.Arm()
+	if c.notify == nil || !ok || arm.Sequence != c.events&3 {
+		return
+	}
+	upTo := c.produced
+	if arm.SolicitedOnly {
+		upTo = c.solicitedTo
+	}
+	switch news := (upTo - arm.Consumed) & counterMask; {
+	case news == 0 || news > (c.produced-arm.Consumed)&counterMask:
+	case int(news) >= c.count || c.period == 0:
+		c.fire()
+	case !c.moderation.Running():
+		c.moderation.Reset(c.period)
+	}
+}
+
+func (c *CQ) fire() {
+	c.moderation.Stop()
+	c.events++
+	c.notify()
+}
+
+// Close ends the CQ's events.
+func (c *CQ) Close() {
+	if c.notify != nil {
+		c.moderation.Stop()
+		c.notify = nil
+	}
+}

@@ -1,0 +1,134 @@
+package ring
+
+import (
+	"math"
+
+	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/nic/mem"
+	"github.com/rxed/rxed/internal/timer"
+	"github.com/rxed/rxed/mlx5"
+)
+
+const counterMask = 1<<24 - 1
+
+// CQ is a completion queue.
+type CQ struct {
+	queue
+	writer   *Writer
+	produced uint32
+	staged   []byte // the last CQEs produced, while they wait for a commit
+	listed   bool   // in writer.dirty
+
+	// IgnoreOverrun lets the card overwrite CQEs that were never polled.
+	IgnoreOverrun bool
+	// Failure is why the CQ takes no more CQEs; OnFailure is told when it is set.
+	Failure   *diag.Failure
+	OnFailure func()
+
+	arming
+}
+
+// NewCQ returns the CQ at m. Its CQEs appear when w commits, and notify, if it is
+// not nil, is called for each completion event.
+func NewCQ(m Memory, w *Writer, timers *timer.Queue, notify func()) (*CQ, error) {
+	c := &CQ{queue: queue{Memory: m}, writer: w}
+	if notify == nil {
+		return c, nil
+	}
+	c.notify, c.moderation = notify, timers.New(c.fire)
+	// A first arm writes 0, which the word holds already. Make it a change.
+	unarmed := c.record[mlx5.ArmOffset:]
+	for i := range unarmed {
+		unarmed[i] = math.MaxUint8
+	}
+	_, err := m.Space.Write([]mem.Span{{Addr: m.Record + mlx5.ArmOffset, Data: unarmed}})
+	return c, err
+}
+
+// Produced returns how many CQEs the card has written.
+func (c *CQ) Produced() uint32 { return c.produced }
+
+// Unpolled returns how many CQEs were waiting when the record was last read.
+func (c *CQ) Unpolled() int { return int((c.produced - c.record.Consumed()) & counterMask) }
+
+// ScatterRoom returns how much data one of the CQ's entries can hold.
+func (c *CQ) ScatterRoom() int { return c.Shape.Stride() / 2 }
+
+// Push produces a CQE and returns it as it will be written, or nil if the CQ has
+// failed. If data is not empty it goes into the entry, for the driver to scatter.
+func (c *CQ) Push(e *mlx5.CQE, data []byte) []byte {
+	if c.Failure == nil && !c.IgnoreOverrun && c.Unpolled() >= c.Shape.Entries() {
+		c.checkOverrun()
+	}
+	if c.Failure != nil {
+		return nil
+	}
+	dataAt := c.Shape.Stride() - mlx5.CQESize
+	switch {
+	case len(data) > mlx5.CQESize/2:
+		e.Format, dataAt = mlx5.CQEScatter64, 0
+	case len(data) > 0:
+		e.Format = mlx5.CQEScatter32
+	}
+	e.Owner = c.Shape.Owner(c.produced)
+
+	if c.staged == nil {
+		c.staged = c.writer.borrow()
+	}
+	start := len(c.staged)
+	c.staged = e.Append(append(c.staged, make([]byte, c.Shape.Stride()-mlx5.CQESize)...))
+	copy(c.staged[start+dataAt:], data)
+	raw := c.staged[len(c.staged)-mlx5.CQESize:]
+
+	c.produced++
+	if e.Solicited || e.Opcode.IsError() {
+		c.solicitedTo = c.produced
+	}
+	if !c.listed {
+		c.listed, c.writer.dirty = true, append(c.writer.dirty, c)
+	}
+	if c.Shape.Slot(c.produced) == 0 {
+		c.publish() // so that what is staged never wraps
+	}
+	return raw
+}
+
+func (c *CQ) checkOverrun() {
+	if failure := c.ReadRecord(); failure != nil {
+		c.Fail(failure)
+	} else if c.Unpolled() >= c.Shape.Entries() {
+		c.Fail(ErrOverrun.Because("all %d entries hold completions that were never polled", c.Shape.Entries()))
+	}
+}
+
+// Fail stops the CQ for good.
+func (c *CQ) Fail(why *diag.Failure) {
+	if c.Failure == nil {
+		c.Failure = why
+		c.OnFailure()
+	}
+}
+
+// publish queues the staged CQEs as one write. The poller trusts all of a CQE as
+// soon as its last byte is valid, and stops at the first that is not. So that
+// byte of the first CQE is written invalid, and then again after everything else.
+func (c *CQ) publish() {
+	if len(c.staged) == 0 {
+		return
+	}
+	stride, writes := c.Shape.Stride(), &c.writer.Writes
+	addr := c.Buffer + uint64(c.Shape.Offset(c.produced-uint32(len(c.staged)/stride)))
+	entries, valid := writes.Keep(c.staged), writes.Keep(c.staged[stride-1:stride])
+	entries[stride-1] = byte(mlx5.CQEInvalid)<<4 | ^valid[0]&1
+	writes.Add(c.Space, addr, entries)
+	writes.AddLast(c.Space, addr+uint64(stride-1), valid)
+	c.staged = c.staged[:0]
+}
+
+// Resize moves the CQ to a new buffer. A last CQE in the old one tells the driver
+// how many to carry over.
+func (c *CQ) Resize(buffer uint64, shape mlx5.Ring) {
+	c.Push(&mlx5.CQE{Opcode: mlx5.CQEResize}, nil)
+	c.publish()
+	c.Buffer, c.Shape = buffer, shape
+}

@@ -1,0 +1,273 @@
+/* Programs that do what a launcher finds hard: fork, exec, threads, signals and many descriptors. */
+#include "cases.h"
+#include <fcntl.h>
+#include <pthread.h>
+#include <rdma/rdma_cma.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+
+enum { LEN = 5000 };
+
+static void transfer(struct end *a, struct end *b, unsigned seed)
+{
+	fill(a->buf, LEN, seed);
+	post_recv(b, seed, sge_of(b, 0, LEN));
+	POST(a, IBV_WR_SEND, .id = seed, .sge = sge_of(a, 0, LEN));
+	EXPECT_OK(a->scq, seed);
+	EXPECT_OK(b->rcq, seed);
+	CHECK_FILLED(b->buf, LEN, seed);
+}
+
+static void traffic(void)
+{
+	PAIR(.size = 2 * PAGE);
+	transfer(&a, &b, 1);
+	close_end(&a);
+	close_end(&b);
+}
+
+CASE(traffic)
+{
+	traffic();
+}
+
+static void await_success(pid_t child)
+{
+	int status;
+
+	CHECK_EQ(waitpid(child, &status, 0), child);
+	CHECK_EQ(status, 0);
+}
+
+CASE(forks)
+{
+	PAIR();
+	transfer(&a, &b, 1);
+	pid_t child = fork();
+
+	if (!child) {
+		traffic();
+		CHECK_FILLED(b.buf, LEN, 1);
+		_exit(0);
+	}
+	transfer(&a, &b, 2);
+	await_success(child);
+	OK(system("ibv_devinfo >/dev/null"));
+	transfer(&a, &b, 3);
+}
+
+CASE(execs)
+{
+	PAIR();
+	transfer(&a, &b, 1);
+	CHECK(execl("/proc/self/exe", "programs", "traffic", NULL) == 0);
+}
+
+static void *traffic_thread(void *unused)
+{
+	traffic();
+	return unused;
+}
+
+CASE(threads)
+{
+	pthread_t thread[24];
+
+	for (size_t i = 0; i < COUNT(thread); i++)
+		OK(pthread_create(&thread[i], NULL, traffic_thread, NULL));
+	for (size_t i = 0; i < COUNT(thread); i++)
+		OK(pthread_join(thread[i], NULL));
+}
+
+static volatile sig_atomic_t ticks;
+
+static void tick(int sig)
+{
+	ticks++;
+}
+
+static void start_timer(int flags)
+{
+	struct timeval period = { .tv_usec = 1000 };
+
+	OK(sigaction(SIGALRM, &(struct sigaction){ .sa_handler = tick, .sa_flags = flags }, NULL));
+	OK(setitimer(ITIMER_REAL, &(struct itimerval){ period, period }, NULL));
+}
+
+CASE(timer)
+{
+	start_timer(SA_RESTART);
+	while (ticks < 200)
+		traffic();
+}
+
+/* Without SA_RESTART a verb may be interrupted, but then it has done nothing. */
+CASE(timer_without_restart)
+{
+	struct end e = open_end(0, CONFIG());
+	struct ibv_pd *pd = CHECK(ibv_alloc_pd(e.ctx));
+
+	start_timer(0);
+	while (ticks < 200) {
+		struct ibv_mr *mr = ibv_reg_mr(pd, e.buf, PAGE, 0);
+		int err = mr ? 0 : errno;
+
+		while (mr && (err = ibv_dereg_mr(mr)) == EINTR)
+			;
+		if (err != EINTR)
+			OK(err);
+	}
+	OK(setitimer(ITIMER_REAL, &(struct itimerval){}, NULL));
+	OK(ibv_dealloc_pd(pd));
+}
+
+/* resolver gives a channel an event, once the program has taken many signals. */
+static void *resolver(void *channel)
+{
+	struct sockaddr_in to = { .sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+	struct rdma_cm_id *id;
+
+	UNTIL(ticks > 200);
+	OK(rdma_create_id(channel, &id, NULL, RDMA_PS_TCP));
+	OK(rdma_resolve_addr(id, NULL, (struct sockaddr *)&to, 1000));
+	return NULL;
+}
+
+static void *await_event(void *channel)
+{
+	struct rdma_cm_event *event;
+
+	OK(rdma_get_cm_event(channel, &event));
+	CHECK_EQ(event->event, RDMA_CM_EVENT_ADDR_RESOLVED);
+	return NULL;
+}
+
+/* Several threads block, and any may take a signal. None must see an error. */
+CASE(blocked_with_restart)
+{
+	pthread_t thread[5];
+	struct rdma_event_channel *channel[3];
+
+	for (size_t i = 0; i < COUNT(channel); i++)
+		channel[i] = CHECK(rdma_create_event_channel());
+	start_timer(SA_RESTART);
+	for (size_t i = 0; i < COUNT(thread); i++)
+		OK(pthread_create(&thread[i], NULL, i < 3 ? resolver : await_event, channel[i % 3]));
+	await_event(channel[2]);
+	for (size_t i = 0; i < COUNT(thread); i++)
+		OK(pthread_join(thread[i], NULL));
+}
+
+CASE(blocked_without_restart)
+{
+	struct rdma_event_channel *channel = CHECK(rdma_create_event_channel());
+	struct rdma_cm_event *event;
+
+	start_timer(0);
+	for (int i = 0; i < 20; i++) {
+		CHECK_EQ(rdma_get_cm_event(channel, &event), -1);
+		CHECK_EQ(errno, EINTR);
+	}
+}
+
+/* A copy of the descriptor is a device too, and keeps the context's objects alive. */
+CASE(dups)
+{
+	struct ibv_context *ctx = open_device(0);
+	struct stat st, copy_st;
+	int copy = fcntl(ctx->cmd_fd, F_DUPFD_CLOEXEC, 0), plain = dup(copy);
+
+	OK(fstat(ctx->cmd_fd, &st));
+	OK(fstat(plain, &copy_st));
+	CHECK(S_ISCHR(copy_st.st_mode));
+	CHECK_EQ(copy_st.st_rdev, st.st_rdev);
+	CHECK_EQ(fcntl(copy, F_GETFD), FD_CLOEXEC);
+	CHECK_EQ(fcntl(plain, F_GETFD), 0);
+
+	struct ibv_pd *pd = CHECK(ibv_alloc_pd(ctx));
+
+	OK(close(copy));
+	OK(close(ctx->cmd_fd));
+	ctx->cmd_fd = plain;
+	OK(ibv_dealloc_pd(pd));
+}
+
+CASE(many_channels)
+{
+	struct rdma_cm_id *id;
+
+	for (int i = 0; i < 400; i++)
+		OK(rdma_create_id(CHECK(rdma_create_event_channel()), &id, NULL, RDMA_PS_TCP));
+}
+
+/* Ordinary files fill the descriptors that rxed likes, and work there as ever. */
+CASE(crowded)
+{
+	int ends[2];
+	char byte;
+	struct stat st;
+
+	OK(pipe(ends));
+	for (int fd = 800; fd < 1000; fd++) {
+		CHECK_EQ(dup2(ends[1], fd), fd);
+		CHECK_EQ(write(fd, "x", 1), 1);
+		CHECK_EQ(read(ends[0], &byte, 1), 1);
+		OK(fstat(fd, &st));
+		CHECK(S_ISFIFO(st.st_mode));
+	}
+	traffic();
+	for (int fd = 800; fd < 1000; fd++)
+		CHECK_EQ(write(fd, "x", 1), 1);
+}
+
+CASE(low_soft_limit)
+{
+	struct rlimit limit;
+
+	OK(getrlimit(RLIMIT_NOFILE, &limit));
+	limit.rlim_cur = 64;
+	OK(setrlimit(RLIMIT_NOFILE, &limit));
+	traffic();
+	OK(getrlimit(RLIMIT_NOFILE, &limit));
+	CHECK_EQ(limit.rlim_cur, 64);
+}
+
+CASE(print_niceness)
+{
+	int before = getpriority(PRIO_PROCESS, 0);
+
+	traffic();
+	printf("%d\n", getpriority(PRIO_PROCESS, 0) - before);
+}
+
+/* The daemon is about to go. */
+CASE(survive)
+{
+	PAIR();
+	transfer(&a, &b, 1);
+	struct rdma_event_channel *channel = CHECK(rdma_create_event_channel());
+	struct rdma_cm_event *event;
+	struct ibv_async_event async;
+
+	puts("ready");
+	CHECK_EQ(rdma_get_cm_event(channel, &event), -1);
+	CHECK(errno != EINTR);
+	EXPECT_ASYNC(a.ctx, IBV_EVENT_DEVICE_FATAL);
+	EXPECT_ASYNC(b.ctx, IBV_EVENT_DEVICE_FATAL);
+	CHECK_EQ(ibv_get_async_event(a.ctx, &async), -1);
+	REFUSED(ibv_alloc_pd(a.ctx), EIO);
+	OK(system("test -d /sys/class/infiniband/mlx5_0 && ls / >/dev/null"));
+}
+
+/* Sends until it is killed. */
+CASE(busy)
+{
+	PAIR();
+	transfer(&a, &b, 1);
+	puts("ready");
+	for (unsigned seed = 2;; seed++)
+		transfer(&a, &b, seed);
+}

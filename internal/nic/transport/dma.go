@@ -8,7 +8,8 @@ import (
 	"github.com/rxed/rxed/qp"
 )
 
-var errUnpinned = &diag.Reason{
+// ErrUnpinned is the reason when registered memory has been unmapped.
+var ErrUnpinned = &diag.Reason{
 	Name: "memory_unmapped",
 	Fix:  "deregister memory before freeing it: rxed follows addresses, where a card keeps the pages",
 }

@@ -185,3 +185,11 @@ func (q *QP) ofWhole(failure *diag.Failure, packet mkey.Request, receiver *Recei
 	}
 	return failure
 }
+
+// Forget gives up the receive that q holds from an SRQ that is being destroyed.
+// The rest of its message is then refused, since it names no SRQ.
+func (q *QP) Forget(r *Receiver) {
+	if q.recv.from == r {
+		q.recv.from = nil
+	}
+}

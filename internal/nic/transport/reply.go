@@ -130,7 +130,7 @@ func unreadable(err error) *diag.Failure {
 	if errors.Is(err, mem.ErrGone) {
 		return ring.ErrProcessGone.Because("%v", err)
 	}
-	return errUnpinned.Because("the registered memory of this request is %v", err)
+	return ErrUnpinned.Because("the registered memory of this request is %v", err)
 }
 
 // repeat answers a request that has been executed before.

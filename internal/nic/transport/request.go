@@ -226,6 +226,6 @@ func (q *QP) stopAt(psn roce.PSN, err error) {
 	for psn.Sub(w.end()) >= 0 {
 		w = w.next
 	}
-	w.fault = protectionFault(errUnpinned.Because("the registered memory of this request is %v", err))
+	w.fault = protectionFault(ErrUnpinned.Because("the registered memory of this request is %v", err))
 	q.cursor, q.next = w, psn
 }

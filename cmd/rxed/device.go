@@ -1,0 +1,93 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/rxed/rxed/internal/host"
+	"github.com/rxed/rxed/roce"
+)
+
+// deviceFlags describe the devices of run and serve.
+type deviceFlags struct {
+	set    *pflag.FlagSet
+	config host.Config
+	pkeys  []roce.PKey
+	pcap   string
+}
+
+func (d *deviceFlags) addTo(cmd *cobra.Command) {
+	set, config := pflag.NewFlagSet("device", pflag.ContinueOnError), &d.config
+	set.Func("udp", "reach other hosts through UDP port 4791 of `ADDR`; repeatable", appending(&config.UDP, netip.ParseAddr))
+	set.StringVar(&config.TAP, "tap", "", "be a host of its own behind the TAP interface `NAME`")
+	set.Func("addr", "the address of that host, as a `CIDR`; repeatable", appending(&config.Addrs, netip.ParsePrefix))
+	set.IntVar(&config.Devices, "devices", 1, "make `N` devices, mlx5_0 and up")
+	set.Func("mtu", "the active RDMA MTU in `BYTES`, 256 to 4096 (default the largest that fits the link)", d.setMTU)
+	set.Func("pkey", "put `KEY` in the partition table, in place of 0xffff; repeatable", appending(&d.pkeys, parsePKey))
+	set.StringVar(&d.pcap, "pcap", "", "record every packet in `FILE`")
+	d.set = set
+	cmd.Flags().AddFlagSet(set)
+}
+
+// given returns the name of a device flag that the user gave, or "".
+func (d *deviceFlags) given() (name string) {
+	d.set.VisitAll(func(f *pflag.Flag) {
+		if f.Changed {
+			name = "--" + f.Name
+		}
+	})
+	return name
+}
+
+// start starts the devices. stop ends them, and reports what the user must know.
+func (d *deviceFlags) start() (h *host.Host, stop func() error, err error) {
+	config := d.config
+	if config.Devices < 1 {
+		return nil, nil, fmt.Errorf("--devices must be at least 1, not %d", config.Devices)
+	}
+	config.PKeys = slices.Repeat([][]roce.PKey{d.pkeys}, config.Devices)
+	closeCapture := func() error { return nil }
+	if d.pcap != "" {
+		file, err := os.Create(d.pcap)
+		if err != nil {
+			return nil, nil, fmt.Errorf("--pcap: %w", err)
+		}
+		config.Capture, closeCapture = file, file.Close
+	}
+	if h, err = host.Start(config); err != nil {
+		return nil, nil, errors.Join(err, closeCapture())
+	}
+	return h, func() error { return errors.Join(h.Close(), closeCapture()) }, nil
+}
+
+func appending[T any](list *[]T, parse func(string) (T, error)) func(string) error {
+	return func(text string) error {
+		value, err := parse(strings.TrimSpace(text))
+		*list = append(*list, value)
+		return err
+	}
+}
+
+func (d *deviceFlags) setMTU(text string) error {
+	n, _ := strconv.Atoi(strings.TrimSpace(text))
+	if d.config.MTU = roce.MTUAtMost(n); !d.config.MTU.Valid() || d.config.MTU.Bytes() != n {
+		return errors.New("it must be 256, 512, 1024, 2048 or 4096")
+	}
+	return nil
+}
+
+func parsePKey(text string) (roce.PKey, error) {
+	n, err := strconv.ParseUint(text, 0, 16)
+	if err != nil || text[0] == '0' && !strings.HasPrefix(strings.ToLower(text), "0x") {
+		return 0, errors.New("it must be a number of 16 bits, such as 0x8001")
+	}
+	return roce.PKey(n), nil
+}

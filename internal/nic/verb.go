@@ -1,0 +1,54 @@
+package nic
+
+import (
+	"errors"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/roce"
+)
+
+var errClosed = &diag.Reason{Name: "context_closed", Errno: syscall.EIO, Routine: true}
+
+// Call is one use of a verb, or of rdma_cm.
+type Call struct {
+	Verb   string // as the program calls it: "ibv_reg_mr", "rdma_connect"
+	Device string
+	PID    int
+	QPN    roce.QPN // 0 where no QP is concerned
+}
+
+// Execute runs a verb where traces and fault rules see it, and reports its
+// refusal if that is a *diag.Failure.
+func (f *Fabric) Execute(call Call, run func() error) (err error) {
+	f.runner.stirred = true // a doorbell often follows
+	if f.Traces.Active() {
+		f.Traces.Publish(diag.Trace{Time: f.Timers.Now(), Kind: diag.TraceVerb, Device: call.Device, PID: call.PID, QPN: call.QPN, Verb: call.Verb})
+	}
+	if f.Intercept != nil {
+		err = f.Intercept(call)
+	}
+	if err == nil {
+		err = run()
+	}
+	if failure, ok := errors.AsType[*diag.Failure](err); ok {
+		f.Publish(diag.Event{
+			Kind: diag.VerbRefused, Device: call.Device, PID: call.PID, QPN: call.QPN,
+			What: call.Verb, Outcome: unix.ErrnoName(diag.Errno(err)), Failure: failure,
+		})
+	}
+	return err
+}
+
+// Do takes the lock and executes a verb of c's.
+func (c *Context) Do(verb string, qpn roce.QPN, run func() error) error {
+	f := c.Device.fabric
+	f.Lock()
+	defer f.Unlock()
+	if c.closed {
+		return errClosed.Because("the context on %s has been closed", c.Device.Name)
+	}
+	return f.Execute(Call{verb, c.Device.Name, c.PID, qpn}, run)
+}

@@ -38,6 +38,9 @@ librdmacm and UCX programs run on it with no hardware, root or kernel module.`,
 	}
 	root.SetVersionTemplate("rxed {{.Version}}\n")
 	root.AddCommand(
+		newRunCommand(),
+		newServeCommand(),
+		newStatusCommand(),
 		newVersionCommand(),
 	)
 	return root

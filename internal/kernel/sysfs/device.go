@@ -4,6 +4,7 @@ package sysfs
 
 import (
 	"fmt"
+	"net/netip"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -17,6 +18,7 @@ type Device struct {
 	GUID     uint64 `json:"guid"`
 	Firmware string `json:"firmware"`
 	Board    string `json:"board"`
+	Down     bool   `json:"down"`
 	// Netdev is the network interface that has the device's address.
 	Netdev string      `json:"netdev"`
 	GIDs   []GID       `json:"gids"`
@@ -24,6 +26,16 @@ type Device struct {
 	// Counters and HWCounters are the port's two directories of those names.
 	Counters   map[string]uint64 `json:"counters"`
 	HWCounters map[string]uint64 `json:"hw_counters"`
+}
+
+// Address returns the device's own address: the first that is not link-local.
+func (d *Device) Address() netip.Addr {
+	for _, g := range d.GIDs {
+		if addr := g.GID.Addr(); !addr.IsLinkLocalUnicast() && !addr.IsUnspecified() {
+			return addr
+		}
+	}
+	return netip.Addr{}
 }
 
 // GID is an entry of the GID table. A zero GID marks a free one.

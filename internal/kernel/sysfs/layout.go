@@ -111,8 +111,6 @@ func (l layout) addCard(dir string, d Device) {
 		"hw_rev":         "0x0",
 	})
 	l.add(dir+"/ports/1", attributes{
-		"state":          "4: ACTIVE",
-		"phys_state":     "5: LinkUp",
 		"link_layer":     "Ethernet",
 		"rate":           "100 Gb/sec (4X EDR)",
 		"cap_mask":       "0x04010000",
@@ -123,11 +121,15 @@ func (l layout) addCard(dir string, d Device) {
 	})
 }
 
-// liveLayout returns the tables and counters.
+// liveLayout returns the port's state, tables and counters.
 func liveLayout(devices []Device) layout {
 	l := layout{}
 	for i, d := range devices {
 		port := cardDir(i, d) + "/ports/1"
+		l.add(port, attributes{"state": "4: ACTIVE", "phys_state": "5: LinkUp"})
+		if d.Down {
+			l.add(port, attributes{"state": "1: DOWN", "phys_state": "3: Disabled"})
+		}
 		for index, g := range d.GIDs {
 			n := strconv.Itoa(index)
 			l.add(port, attributes{"gids/" + n: formatGroups(g.GID[:])})

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rxed/rxed/internal/daemon"
+	"github.com/rxed/rxed/internal/kernel/task"
+	"github.com/rxed/rxed/internal/launch"
+)
+
+const (
+	defaultNice = 5
+	maxNice     = 19
+)
+
+type runFlags struct {
+	devices deviceFlags
+	socket  socketFlag
+	attach  bool
+	files   string
+	nice    int
+}
+
+func newRunCommand() *cobra.Command {
+	var f runFlags
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- COMMAND [ARG...]",
+		Short: "Run a command that sees the devices",
+		Long: `Run a command whose processes all see mlx5_0: a private one, or with --attach
+the daemon's. Stdio, the terminal, signals and the exit status pass through.
+rxed exits 125 if it fails itself, 126 if the command cannot be run, and 127
+if it is not found.`,
+		Example: "  rxed run -- ibv_devinfo\n  rxed run --pcap out.pcap -- ./my-test",
+		RunE: func(_ *cobra.Command, args []string) error {
+			if err := f.check(args); err != nil {
+				return err
+			}
+			run := f.runPrivate
+			if f.attach {
+				run = f.runAttached
+			}
+			status, err := run(args)
+			if err == nil {
+				launch.Exit(status)
+			}
+			return err
+		},
+	}
+	flags := cmd.Flags()
+	flags.SetInterspersed(false) // what follows the command's name is the command's
+	flags.BoolVar(&f.attach, "attach", false, `use the devices of "rxed serve"`)
+	flags.StringVar(&f.files, "files", string(launch.Auto), "the `WAY` in which the device's files appear: auto, namespace or trap")
+	flags.IntVar(&f.nice, "nice", defaultNice, "lower the priority of processes that open a device by `N`, so that the card outranks them; 0 leaves it")
+	f.socket.addTo(cmd)
+	f.devices.addTo(cmd)
+	return cmd
+}
+
+func (f *runFlags) check(args []string) error {
+	switch {
+	case len(args) == 0:
+		return errors.New("no command to run; try `rxed run -- ibv_devinfo`")
+	case !slices.Contains([]launch.Files{launch.Auto, launch.Namespace, launch.Trap}, launch.Files(f.files)):
+		return fmt.Errorf("--files must be auto, namespace or trap, not %q", f.files)
+	case f.nice < 0 || f.nice > maxNice:
+		return fmt.Errorf("--nice must be from 0 to %d, not %d", maxNice, f.nice)
+	case f.attach && f.devices.given() != "":
+		return fmt.Errorf("with --attach the devices are the daemon's; give %s to `rxed serve`", f.devices.given())
+	}
+	return nil
+}
+
+func (f *runFlags) runPrivate(args []string) (syscall.WaitStatus, error) {
+	// RXED_SOCKET is left alone: it may well name a daemon.
+	socket := cmp.Or(f.socket.given, daemon.PrivateSocket())
+	s, err := startServer(&f.devices, socket, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return 0, err
+	}
+	status, err := f.launch(s, socket, args)
+	return status, errors.Join(err, s.stop())
+}
+
+func (f *runFlags) runAttached(args []string) (syscall.WaitStatus, error) {
+	socket := f.socket.path()
+	remote, err := daemon.Attach(socket, func(err error) { warn("%v; the command goes on, and its devices have failed", err) })
+	if err != nil {
+		return 0, err
+	}
+	defer remote.Close()
+	return f.launch(remote, socket, args)
+}
+
+func (f *runFlags) launch(k task.Kernel, socket string, args []string) (syscall.WaitStatus, error) {
+	var err error
+	if !strings.HasPrefix(socket, "@") {
+		socket, err = filepath.Abs(socket) // the command may change its directory
+	}
+	if err = errors.Join(err, os.Setenv(daemon.SocketEnv, socket)); err != nil {
+		return 0, err
+	}
+	return launch.Run(k, launch.Command{Args: args, Env: os.Environ(), Files: launch.Files(f.files), Nice: f.nice, Warn: warn})
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"sync"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/rxed/rxed/internal/daemon"
+	"github.com/rxed/rxed/internal/host"
+	"github.com/rxed/rxed/internal/service"
+)
+
+func newServeCommand() *cobra.Command {
+	var (
+		devices deviceFlags
+		socket  socketFlag
+	)
+	cmd := &cobra.Command{
+		Use:   "serve [flags]",
+		Short: "Keep devices for the programs that attach to them",
+		Long: `Keep devices, in the foreground, until SIGTERM, SIGINT or SIGHUP. Programs use them
+through "rxed run --attach", and so reach each other from different terminals.`,
+		Example: "  rxed serve &\n  rxed run --attach -- ibv_devinfo",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, release := signal.NotifyContext(cmd.Context(), unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
+			defer release()
+			signal.Ignore(unix.SIGPIPE) // the devices outlive whoever reads the log
+			log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+			s, err := startServer(&devices, socket.path(), log)
+			if err != nil {
+				return err
+			}
+			for _, d := range s.Devices() {
+				log.Info("device", "name", d.Name, "address", d.Address())
+			}
+			log.Info("serving", "socket", socket.path(), "version", version())
+			<-ctx.Done()
+			log.Info("shutting down", "cause", context.Cause(ctx))
+			return s.stop()
+		},
+	}
+	devices.addTo(cmd)
+	socket.addTo(cmd)
+	return cmd
+}
+
+// A server is running devices and their control socket. A plain run has one too.
+type server struct {
+	*service.Service
+	host *host.Host
+	stop func() error
+}
+
+func startServer(devices *deviceFlags, socket string, log *slog.Logger) (*server, error) {
+	// The socket comes first: a second daemon must not empty the first one's capture.
+	listener, err := daemon.Listen(socket)
+	if err != nil {
+		return nil, err
+	}
+	h, stopHost, err := devices.start()
+	if err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	s := &server{Service: service.New(h, log), host: h}
+
+	ctx, cancel := context.WithCancel(context.Background())
+	var serving sync.WaitGroup
+	serving.Go(func() { s.Server.Serve(ctx, listener) })
+	s.stop = func() error {
+		cancel()
+		serving.Wait()
+		return stopHost()
+	}
+	return s, nil
+}

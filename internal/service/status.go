@@ -1,0 +1,42 @@
+package service
+
+import (
+	"context"
+	"os"
+
+	"github.com/rxed/rxed/internal/daemon"
+	"github.com/rxed/rxed/internal/nic"
+)
+
+const opStatus = "status"
+
+// Status is what "rxed status --json" prints: fields may be added, but never changed.
+type Status struct {
+	// PID is that of the daemon, or of the run.
+	PID int `json:"pid"`
+	// RefusedRequests counts the malformed and forbidden control messages.
+	RefusedRequests uint64         `json:"refused_requests"`
+	Devices         []DeviceStatus `json:"devices"`
+}
+
+// DeviceStatus is a card, and what the kernel keeps on it.
+type DeviceStatus struct {
+	nic.Status
+}
+
+// AskStatus returns the status of the server at socket.
+func AskStatus(ctx context.Context, socket string) (Status, error) {
+	return daemon.Ask[Status](ctx, socket, opStatus, nil)
+}
+
+func (s *Service) serveStatus(_ context.Context, r *daemon.Request) error { return r.Send(s.status()) }
+
+func (s *Service) status() Status {
+	status := Status{PID: os.Getpid(), RefusedRequests: s.Server.Refused()}
+	s.host.Lock()
+	defer s.host.Unlock()
+	for _, d := range s.host.Devices() {
+		status.Devices = append(status.Devices, DeviceStatus{Status: d.Status()})
+	}
+	return status
+}

@@ -41,6 +41,7 @@ librdmacm and UCX programs run on it with no hardware, root or kernel module.`,
 		newRunCommand(),
 		newServeCommand(),
 		newStatusCommand(),
+		newDecodeCommand(),
 		newVersionCommand(),
 	)
 	return root

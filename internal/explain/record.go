@@ -1,0 +1,79 @@
+// Package explain tells people and scripts what a fabric has published: its
+// failures, its notices and, on request, each step of its work.
+package explain
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/roce"
+)
+
+// Type says what a Record is about.
+type Type string
+
+// The types of record.
+const (
+	Failure Type = "failure"
+	Notice  Type = "notice"
+	Trace   Type = "trace"
+	Missed  Type = "missed" // stands for records that came while the reader was too far behind
+)
+
+// Record is a line of "rxed events --json": fields may be added, but never changed.
+type Record struct {
+	Time time.Time `json:"time"`
+	Type Type      `json:"type"`
+	// Kind is a diag.Kind, a diag.TraceKind or the name of a notice.
+	Kind string `json:"kind,omitempty"`
+	End
+	Peer End    `json:"peer,omitzero"`
+	What string `json:"what,omitempty"`
+
+	// Of a failure.
+	Outcome   string `json:"outcome,omitempty"`
+	Status    uint8  `json:"status,omitempty"`
+	VendorErr uint8  `json:"vendor_err,omitempty"`
+	Reason    string `json:"reason,omitempty"`
+	Why       string `json:"why,omitempty"`
+	Fix       string `json:"fix,omitempty"`
+	Routine   bool   `json:"routine,omitempty"`
+	Echo      bool   `json:"echo,omitempty"`
+	// Repeats counts later failures of the same process and reason, which have no
+	// record because the reader was behind.
+	Repeats int `json:"repeats,omitempty"`
+
+	// Of a notice.
+	Trap  uint16      `json:"trap,omitempty"`
+	PKeys []roce.PKey `json:"pkeys,omitempty"`
+
+	// Decoded is a traced WQE, CQE or packet, field by field.
+	Decoded json.RawMessage `json:"decoded,omitempty"`
+
+	// Count is how many were missed.
+	Count int `json:"count,omitempty"`
+}
+
+// End is as much as is known of one end of a connection.
+type End struct {
+	Device string   `json:"device,omitempty"`
+	PID    int      `json:"pid,omitempty"`
+	QPN    roce.QPN `json:"qpn,omitempty"`
+	GID    roce.GID `json:"gid,omitzero"`
+}
+
+// Unasked reports whether e is explained to a user who has not asked for everything.
+func Unasked(e diag.Event) bool { return !e.Echo && !e.Failure.Reason.Routine }
+
+// Text explains e on two or three lines, without a newline at the end.
+func Text(e diag.Event) string { return failureRecord(&e).String() }
+
+func failureRecord(e *diag.Event) *Record {
+	reason := e.Failure.Reason
+	return &Record{
+		Type: Failure, Kind: string(e.Kind), End: End{Device: e.Device, PID: e.PID, QPN: e.QPN},
+		What: e.What, Outcome: e.Outcome, Status: e.Status, VendorErr: e.VendorErr,
+		Reason: reason.Name, Why: e.Failure.Error(), Fix: reason.Fix, Routine: reason.Routine, Echo: e.Echo,
+	}
+}

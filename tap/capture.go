@@ -1,16 +1,20 @@
 package tap
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"math"
 	"sync"
 	"time"
+)
 
-	"github.com/google/gopacket"
-	"github.com/google/gopacket/layers"
-	"github.com/google/gopacket/pcapgo"
+// The file is written here, because gopacket's pcapgo would add 7 ms of
+// initialization to the start of every program that imports this package.
+const (
+	pcapMagicNanos = 0xa1b23c4d
+	pcapVersion    = 4<<16 | 2 // 2.4, as two little-endian halves
+	pcapSnapLen    = ipv6Len + math.MaxUint16
+	pcapLinkRaw    = 101
 )
 
 // A Capture records packets as a pcap stream of raw IP with nanosecond times.
@@ -24,15 +28,14 @@ type Capture struct {
 	mu    sync.Mutex
 	w     io.Writer // nil after Close or an error
 	err   error
-	batch bytes.Buffer
-	pcap  *pcapgo.Writer // writes to batch
+	batch []byte
 }
 
 // NewCapture starts a capture on w, stamping packets with the time from now.
 func NewCapture(w io.Writer, now func() time.Time) *Capture {
 	c := &Capture{w: w, now: now}
-	c.pcap = pcapgo.NewWriterNanos(&c.batch)
-	c.flush(c.pcap.WriteFileHeader(ipv6Len+math.MaxUint16, layers.LinkTypeRaw))
+	c.appendWords(pcapMagicNanos, pcapVersion, 0, 0, pcapSnapLen, pcapLinkRaw)
+	c.flush()
 	return c
 }
 
@@ -60,23 +63,25 @@ func (c *Capture) record(pkts [][]byte) {
 	if c.w == nil {
 		return
 	}
-	var err error
 	now := c.now()
-	for i := 0; i < len(pkts) && err == nil; i++ {
-		n := len(pkts[i])
-		err = c.pcap.WritePacket(gopacket.CaptureInfo{Timestamp: now, CaptureLength: n, Length: n}, pkts[i])
+	for _, p := range pkts {
+		c.appendWords(uint32(now.Unix()), uint32(now.Nanosecond()), uint32(len(p)), uint32(len(p)))
+		c.batch = append(c.batch, p...)
 	}
-	c.flush(err)
+	c.flush()
 }
 
-// flush writes the batch, unless building it gave an error.
-func (c *Capture) flush(err error) {
-	if err == nil {
-		_, err = c.batch.WriteTo(c.w)
+func (c *Capture) appendWords(words ...uint32) {
+	for _, w := range words {
+		c.batch = le.AppendUint32(c.batch, w)
 	}
-	if err != nil {
+}
+
+func (c *Capture) flush() {
+	if _, err := c.w.Write(c.batch); err != nil {
 		c.w, c.err = nil, fmt.Errorf("capture is incomplete: %w", err)
 	}
+	c.batch = c.batch[:0]
 }
 
 type captureOut struct {

@@ -58,7 +58,7 @@ func (f *Fabric) Settle() {
 func (f *Fabric) reportLost(s mem.Span, err error) {
 	if !errors.Is(err, mem.ErrGone) {
 		f.Publish(diag.Event{
-			Kind: diag.Warning, What: "a write to registered memory", Outcome: "lost",
+			Kind: diag.Warning, What: "a write to registered memory was lost",
 			Failure: transport.ErrUnpinned.Because("the %d bytes at %#x are %v", len(s.Data), s.Addr, err),
 		})
 	}

@@ -24,7 +24,7 @@ var (
 	errPSN          = &diag.Reason{Name: "psn_mismatch", Fix: "each side's rq_psn must be the other's sq_psn"}
 	errLost         = &diag.Reason{Name: "packets_lost"}
 	errStarved      = &diag.Reason{Name: "receiver_not_ready", Fix: "post receives before the peer sends, or set rnr_retry to 7 to wait for them"}
-	errStarving     = &diag.Reason{Name: "receiver_never_ready"}
+	errStarving     = &diag.Reason{Name: "receiver_never_ready", Fix: "post a receive there; with rnr_retry 7 the sender waits for ever"}
 
 	// ErrPeerGone is the reason when the peer's process has ended.
 	ErrPeerGone = &diag.Reason{Name: "peer_process_gone"}

@@ -137,7 +137,7 @@ func (q *QP) pause(wait roce.RNRTimer) {
 	case q.Attr.RNRRetry == qp.InfiniteRNRRetry:
 		if starved >= starving && !q.warnedRNR {
 			q.warnedRNR = true
-			q.publish(diag.Event{Kind: diag.Warning, What: q.head.kind().String(), Outcome: "RNR retries without end", Failure: q.whyNotReady()})
+			q.publish(diag.Event{Kind: diag.Warning, What: q.head.kind().String() + " is stuck in RNR retries", Failure: q.whyNotReady()})
 		}
 	case q.rnrRetries == 0:
 		q.head.fault = newFault(cq.RNRRetryExceeded, q.whyNotReady())

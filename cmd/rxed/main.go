@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rxed/rxed/internal/daemon"
+	"github.com/rxed/rxed/internal/kernel/sysfs"
 	"github.com/rxed/rxed/internal/launch"
 )
 
@@ -61,5 +62,6 @@ func (s *socketFlag) addTo(cmd *cobra.Command) {
 }
 
 func (s *socketFlag) path() string {
-	return cmp.Or(s.given, os.Getenv(daemon.SocketEnv), daemon.DefaultSocket())
+	enclosing, _ := os.ReadFile(sysfs.SocketFile) // it exists only inside a run
+	return cmp.Or(s.given, os.Getenv(daemon.SocketEnv), string(enclosing), daemon.DefaultSocket())
 }

@@ -109,5 +109,7 @@ func (f *runFlags) launch(k task.Kernel, socket string, args []string) (syscall.
 	if err = errors.Join(err, os.Setenv(daemon.SocketEnv, socket)); err != nil {
 		return 0, err
 	}
-	return launch.Run(k, launch.Command{Args: args, Env: os.Environ(), Files: launch.Files(f.files), Nice: f.nice, Warn: warn})
+	return launch.Run(k, launch.Command{
+		Args: args, Env: os.Environ(), Files: launch.Files(f.files), Socket: socket, Nice: f.nice, Warn: warn,
+	})
 }

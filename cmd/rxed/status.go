@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -21,6 +22,10 @@ func newStatusCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			status, err := service.AskStatus(cmd.Context(), socket.path())
 			if err != nil {
+				return err
+			}
+			if !asJSON {
+				_, err = fmt.Fprint(cmd.OutOrStdout(), status)
 				return err
 			}
 			encoder := json.NewEncoder(cmd.OutOrStdout())

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -40,6 +41,8 @@ type Command struct {
 	Args  []string
 	Env   []string
 	Files Files
+	// Socket is the control socket of the devices.
+	Socket string
 	// Nice is added to the niceness of each process that opens a device.
 	Nice int
 	// Warn tells the user of something that is wrong.
@@ -48,7 +51,7 @@ type Command struct {
 
 // Run runs c and returns how it ended, once its last descendant has ended too:
 // without us, their trapped calls would fail. Run takes over this process's
-// children, signals, standard input and standard output.
+// children, signals and inherited descriptors.
 func Run(k task.Kernel, c Command) (syscall.WaitStatus, error) {
 	// The command is killed when the thread that started it ends.
 	runtime.LockOSThread()
@@ -58,8 +61,8 @@ func Run(k task.Kernel, c Command) (syscall.WaitStatus, error) {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return 0, os.NewSyscallError("prctl", err)
 	}
-	devices := k.Devices()
-	plan := plan{Files: c.Files, Devices: len(devices), Reserved: reserveDescriptors()}
+	inherited := inheritedDescriptors()
+	plan := plan{Files: c.Files, Devices: len(k.Devices()), Reserved: reserveDescriptors()}
 	child, err := startChild(plan, c)
 	if err != nil {
 		return 0, err
@@ -67,7 +70,7 @@ func Run(k task.Kernel, c Command) (syscall.WaitStatus, error) {
 	defer child.close()
 	unix.Umask(filesUmask) // the child has the user's
 
-	view := newView(k, c.Warn)
+	view := newView(k, c)
 	defer view.close()
 	if child.root != nil {
 		if err := view.createIn(child.root); err != nil {
@@ -84,12 +87,24 @@ func Run(k task.Kernel, c Command) (syscall.WaitStatus, error) {
 	s := newSupervisor(k, c, child.plan, listener, view)
 	defer s.close()
 	child.release()
-	dropStdio()
+	dropInherited(inherited)
 	return relay.wait(c.Warn), nil
 }
 
-// dropStdio lets a pipeline see its end when the command closes its side.
-func dropStdio() {
+// inheritedDescriptors returns those past stderr that we were given for the command.
+func inheritedDescriptors() []int {
+	return slices.DeleteFunc(numbersIn(os.Getpid(), "fd"), func(fd int) bool {
+		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+		return fd <= unix.Stderr || err != nil || flags&unix.FD_CLOEXEC != 0
+	})
+}
+
+// dropInherited lets a pipe see its end, and a lock go, when the command closes
+// its side. We keep only stderr.
+func dropInherited(fds []int) {
+	for _, fd := range fds {
+		unix.Close(fd)
+	}
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
 		return

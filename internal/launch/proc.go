@@ -21,15 +21,18 @@ func procField(pid int, file, name string) string {
 }
 
 // threadsOf returns the IDs of a process's threads.
-func threadsOf(pid int) []int {
-	entries, _ := os.ReadDir(procPath(pid, "task"))
-	var tids []int
+func threadsOf(pid int) []int { return numbersIn(pid, "task") }
+
+// numbersIn lists a directory below /proc/PID whose names are numbers.
+func numbersIn(pid int, dir string) []int {
+	entries, _ := os.ReadDir(procPath(pid, dir))
+	var numbers []int
 	for _, e := range entries {
-		if tid, err := strconv.Atoi(e.Name()); err == nil {
-			tids = append(tids, tid)
+		if n, err := strconv.Atoi(e.Name()); err == nil {
+			numbers = append(numbers, n)
 		}
 	}
-	return tids
+	return numbers
 }
 
 // childrenOf returns the IDs of a process's children.

@@ -17,11 +17,20 @@ import (
 var (
 	stopSignals = []os.Signal{unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU}
 	// relayed are the signals that one process sends another.
-	relayed = append([]os.Signal{
+	relayed = slices.Concat(stopSignals, realTimeSignals(), []os.Signal{
 		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGABRT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM,
 		unix.SIGTERM, unix.SIGCONT, unix.SIGWINCH, unix.SIGPWR,
-	}, stopSignals...)
+	})
 )
+
+// realTimeSignals are those above SIGRTMIN, which Go keeps for itself.
+func realTimeSignals() (signals []os.Signal) {
+	const rtMin, rtMax = 34, 64
+	for sig := unix.Signal(rtMin + 1); sig <= rtMax; sig++ {
+		signals = append(signals, sig)
+	}
+	return signals
+}
 
 // patience is how long we wait in silence for what the command left running.
 const patience = 5 * time.Second
@@ -45,6 +54,7 @@ func newRelay(pid int) *relay {
 	r := &relay{pid: pid, signals: make(chan os.Signal, len(relayed)), children: make(chan os.Signal, 1)}
 	signal.Notify(r.signals, relayed...)
 	signal.Notify(r.children, unix.SIGCHLD)
+	signal.Ignore(unix.SIGPIPE) // a warning that nobody reads must not end the command
 	r.witness = startWitness()
 	return r
 }

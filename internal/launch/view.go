@@ -13,6 +13,7 @@ import (
 // A view is the directory that holds the device's files, kept up to date.
 type view struct {
 	kernel task.Kernel
+	socket string
 	warn   func(format string, args ...any)
 
 	ctx      context.Context
@@ -25,13 +26,13 @@ type view struct {
 	tempDir   *os.File
 }
 
-func newView(k task.Kernel, warn func(string, ...any)) *view {
-	v := &view{kernel: k, warn: warn}
+func newView(k task.Kernel, c Command) *view {
+	v := &view{kernel: k, socket: c.Socket, warn: c.Warn}
 	v.ctx, v.cancel = context.WithCancel(context.Background())
 	v.temporary = sync.OnceValues(func() (int, error) {
 		err := v.createTemporary()
 		if err != nil {
-			warn("%v\nSet TMPDIR to a directory that can be written.", err)
+			v.warn("%v\nSet TMPDIR to a directory that can be written.", err)
 		}
 		return int(v.tempDir.Fd()), err
 	})
@@ -50,11 +51,12 @@ func (v *view) createTemporary() error {
 }
 
 func (v *view) createIn(root *os.File) error {
-	tree, err := sysfs.Create(root, v.kernel.Devices())
+	tree, err := sysfs.Create(root, v.kernel.Devices(), v.socket)
 	if err != nil {
 		return fmt.Errorf("cannot create the device's files: %w", err)
 	}
 	v.watching.Go(func() {
+		defer tree.Close()
 		v.kernel.Watch(v.ctx, func(devices []sysfs.Device) {
 			if err := tree.Update(devices); err != nil && v.ctx.Err() == nil {
 				v.warn("the device's files are no longer kept up to date: %v", err)

@@ -2,7 +2,9 @@ package service
 
 import (
 	"context"
+	"fmt"
 	"os"
+	"strings"
 
 	"github.com/rxed/rxed/internal/daemon"
 	"github.com/rxed/rxed/internal/nic"
@@ -22,6 +24,13 @@ type Status struct {
 // DeviceStatus is a card, and what the kernel keeps on it.
 type DeviceStatus struct {
 	nic.Status
+	Clients []ClientStatus `json:"clients"`
+}
+
+// ClientStatus is an open context, and the name of the program that opened it.
+type ClientStatus struct {
+	nic.ClientStatus
+	Program string `json:"program"`
 }
 
 // AskStatus returns the status of the server at socket.
@@ -29,7 +38,18 @@ func AskStatus(ctx context.Context, socket string) (Status, error) {
 	return daemon.Ask[Status](ctx, socket, opStatus, nil)
 }
 
-func (s *Service) serveStatus(_ context.Context, r *daemon.Request) error { return r.Send(s.status()) }
+func (s *Service) serveStatus(_ context.Context, r *daemon.Request) error {
+	status := s.status()
+	for i := range status.Devices {
+		d := &status.Devices[i]
+		d.Clients = make([]ClientStatus, len(d.Status.Clients))
+		for j, c := range d.Status.Clients {
+			name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", c.PID)) // it may have just ended
+			d.Clients[j] = ClientStatus{c, strings.TrimSuffix(string(name), "\n")}
+		}
+	}
+	return r.Send(status)
+}
 
 func (s *Service) status() Status {
 	status := Status{PID: os.Getpid(), RefusedRequests: s.Server.Refused()}

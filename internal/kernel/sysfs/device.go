@@ -77,6 +77,10 @@ const (
 	pciRoot = "/sys/devices/pci" + pciBus
 )
 
+// SocketFile holds the path of the control socket of whoever has the devices. It
+// leads rxed's own commands there when the environment has been cleared.
+const SocketFile = pciRoot + "/control_socket"
+
 func pciAddress(i int) string { return fmt.Sprintf("%s:%02x.0", pciBus, i) }
 
 // Grafts returns the paths at which the files of n devices join the host's.

@@ -44,8 +44,8 @@ func (l layout) link(path, target string) {
 }
 
 // fixedLayout returns all that never changes.
-func fixedLayout(devices []Device) layout {
-	l := layout{}
+func fixedLayout(devices []Device, socket string) layout {
+	l := layout{SocketFile: {text: socket}}
 	nodes := Nodes(len(devices))
 	for name := range nodes {
 		l[NodeDir+"/"+name] = entry{}
@@ -121,11 +121,13 @@ func (l layout) addCard(dir string, d Device) {
 	})
 }
 
-// liveLayout returns the port's state, tables and counters.
-func liveLayout(devices []Device) layout {
+func portDir(i int, d Device) string { return cardDir(i, d) + "/ports/1" }
+
+// tableLayout returns the ports' states and tables.
+func tableLayout(devices []Device) layout {
 	l := layout{}
 	for i, d := range devices {
-		port := cardDir(i, d) + "/ports/1"
+		port := portDir(i, d)
 		l.add(port, attributes{"state": "4: ACTIVE", "phys_state": "5: LinkUp"})
 		if d.Down {
 			l.add(port, attributes{"state": "1: DOWN", "phys_state": "3: Disabled"})
@@ -140,16 +142,8 @@ func liveLayout(devices []Device) layout {
 		for index, key := range d.PKeys {
 			l.add(port, attributes{"pkeys/" + strconv.Itoa(index): key.String()})
 		}
-		l.addCounters(port+"/counters/", d.Counters)
-		l.addCounters(port+"/hw_counters/", d.HWCounters)
 	}
 	return l
-}
-
-func (l layout) addCounters(prefix string, counters map[string]uint64) {
-	for name, value := range counters {
-		l[prefix+name] = entry{text: strconv.FormatUint(value, 10) + "\n"}
-	}
 }
 
 func (g GID) version() string {

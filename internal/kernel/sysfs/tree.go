@@ -1,10 +1,13 @@
 package sysfs
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
 	"path"
+	"slices"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -13,13 +16,29 @@ import (
 type Tree struct {
 	root *os.File
 	dirs map[string]bool
-	live layout
+
+	devices  []Device // as their tables were last written
+	tables   layout
+	counters map[counterKey]counterFile
 }
 
-// Create writes the files of devices below root, which must stay open.
-func Create(root *os.File, devices []Device) (*Tree, error) {
-	t := &Tree{root: root, dirs: map[string]bool{"/": true}}
-	for name, e := range fixedLayout(devices) {
+type counterKey struct {
+	device    int
+	dir, name string
+}
+
+// A counterFile stays open once it has changed, since it will again within
+// milliseconds, on a CPU that the card and the programs want.
+type counterFile struct {
+	value uint64
+	file  *os.File
+}
+
+// Create writes the files of devices, and the SocketFile, below root, which must
+// stay open.
+func Create(root *os.File, devices []Device, socket string) (*Tree, error) {
+	t := &Tree{root: root, dirs: map[string]bool{"/": true}, counters: map[counterKey]counterFile{}}
+	for name, e := range fixedLayout(devices, socket) {
 		if err := t.write(name, e); err != nil {
 			return nil, err
 		}
@@ -27,22 +46,75 @@ func Create(root *os.File, devices []Device) (*Tree, error) {
 	return t, t.Update(devices)
 }
 
-// Update rewrites those tables and counters that have changed.
+// Close closes the files that Update keeps open.
+func (t *Tree) Close() {
+	for _, c := range t.counters {
+		if c.file != nil {
+			c.file.Close()
+		}
+	}
+}
+
+// Update rewrites those tables and counters that have changed. It keeps devices.
 func (t *Tree) Update(devices []Device) error {
-	live := liveLayout(devices)
+	var err error
+	if !slices.EqualFunc(devices, t.devices, sameTables) {
+		err = t.updateTables(devices)
+	}
+	for i, d := range devices {
+		for name, value := range d.Counters {
+			err = cmp.Or(err, t.updateCounter(counterKey{i, "counters", name}, value))
+		}
+		for name, value := range d.HWCounters {
+			err = cmp.Or(err, t.updateCounter(counterKey{i, "hw_counters", name}, value))
+		}
+	}
+	return err
+}
+
+func sameTables(a, b Device) bool {
+	return a.Down == b.Down && slices.Equal(a.GIDs, b.GIDs) && slices.Equal(a.PKeys, b.PKeys)
+}
+
+func (t *Tree) updateTables(devices []Device) error {
+	tables := tableLayout(devices)
 	var errs []error
-	for name, e := range live {
-		if t.live[name] != e {
+	for name, e := range tables {
+		if t.tables[name] != e {
 			errs = append(errs, t.write(name, e))
 		}
 	}
-	for name := range t.live {
-		if _, ok := live[name]; !ok {
+	for name := range t.tables {
+		if _, ok := tables[name]; !ok {
 			errs = append(errs, pathError("remove", name, unix.Unlinkat(t.fd(), name[1:], 0)))
 		}
 	}
-	t.live = live
+	t.devices, t.tables = devices, tables
 	return errors.Join(errs...)
+}
+
+// updateCounter never has to shorten a file, since counters only grow.
+func (t *Tree) updateCounter(key counterKey, value uint64) error {
+	c, exists := t.counters[key]
+	if exists && c.value == value {
+		return nil
+	}
+	text := strconv.FormatUint(value, 10) + "\n"
+	if c.file == nil {
+		name := path.Join(portDir(key.device, t.devices[key.device]), key.dir, key.name)
+		if !exists {
+			t.counters[key] = counterFile{value: value}
+			return t.write(name, entry{text: text})
+		}
+		fd, err := t.open(name)
+		if err != nil {
+			return err
+		}
+		c.file = os.NewFile(uintptr(fd), name)
+	}
+	t.counters[key] = counterFile{value, c.file}
+	_, err := c.file.WriteAt([]byte(text), 0)
+	return err
 }
 
 func (t *Tree) fd() int { return int(t.root.Fd()) }
@@ -56,16 +128,21 @@ func (t *Tree) write(name string, e entry) error {
 	if e.isLink {
 		return pathError("symlink", name, unix.Symlinkat(e.text, t.fd(), name[1:]))
 	}
-	fd, err := unix.Openat(t.fd(), name[1:], unix.O_WRONLY|unix.O_CREAT|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o644)
+	fd, err := t.open(name)
 	if err != nil {
-		return pathError("create", name, err)
+		return err
 	}
 	defer unix.Close(fd)
 	_, err = unix.Write(fd, []byte(e.text))
-	if err == nil && len(e.text) < len(t.live[name].text) {
+	if err == nil && len(e.text) < len(t.tables[name].text) {
 		err = unix.Ftruncate(fd, int64(len(e.text)))
 	}
 	return pathError("write", name, err)
+}
+
+func (t *Tree) open(name string) (int, error) {
+	fd, err := unix.Openat(t.fd(), name[1:], unix.O_WRONLY|unix.O_CREAT|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o644)
+	return fd, pathError("create", name, err)
 }
 
 func (t *Tree) makeDir(name string) error {

@@ -1,6 +1,7 @@
 package sysfs
 
 import (
+	"fmt"
 	"io/fs"
 	"net/netip"
 	"os"
@@ -28,8 +29,9 @@ func createTree(t *testing.T, d Device) (tree *Tree, dir string, read func(strin
 	root, err := os.Open(dir)
 	require.NoError(t, err)
 	t.Cleanup(func() { root.Close() })
-	tree, err = Create(root, []Device{d})
+	tree, err = Create(root, []Device{d}, "")
 	require.NoError(t, err)
+	t.Cleanup(tree.Close)
 	return tree, dir, func(name string) string {
 		text, err := os.ReadFile(dir + "/sys/class/infiniband/mlx5_0/" + name)
 		require.NoError(t, err)
@@ -61,12 +63,12 @@ func TestUpdateReachesFilesThatAreOpen(t *testing.T) {
 	require.NoError(t, err)
 	defer counter.Close()
 
-	for value, want := range map[uint64]string{123456: "123456\n", 7: "7\n"} {
+	for _, value := range []uint64{1001, 123456} {
 		d.Counters["port_xmit_data"] = value
 		require.NoError(t, tree.Update([]Device{d}))
 		text := make([]byte, 32)
 		n, _ := counter.ReadAt(text, 0)
-		assert.Equal(t, want, string(text[:n]))
+		assert.Equal(t, fmt.Sprintln(value), string(text[:n]))
 	}
 }
 
@@ -76,6 +78,7 @@ func TestGIDsComeAndGo(t *testing.T) {
 	tree, dir, read := createTree(t, d)
 	for _, index := range []int{1, 2, 0} {
 		from := slices.IndexFunc(d.GIDs, func(g GID) bool { return g.V2 })
+		d.GIDs = slices.Clone(d.GIDs)
 		d.GIDs[index], d.GIDs[from] = d.GIDs[from], GID{}
 		require.NoError(t, tree.Update([]Device{d}))
 		for i, name := range []string{"0", "1", "2"} {

@@ -1,0 +1,89 @@
+package service
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/rxed/rxed/internal/nic"
+)
+
+// String returns the status as "rxed status" prints it.
+func (s Status) String() string {
+	var parts []string
+	for _, d := range s.Devices {
+		parts = append(parts, d.tables()...)
+	}
+	if s.RefusedRequests > 0 {
+		parts = append(parts, fmt.Sprintf("control messages refused: %d\n", s.RefusedRequests))
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n")
+}
+
+func (d *DeviceStatus) tables() []string {
+	const none = "-"
+	return []string{
+		fmt.Sprintf("%s: %s, MTU %d, GUID %s, P_Keys %v\n", d.Name, d.State, d.MTU, d.GUID, d.PKeys),
+		table("GID\tADDRESS\tTYPE\tNETDEV", d.GIDs, func(g nic.GIDStatus) []any {
+			return []any{g.Index, g.GID, g.Type, g.Netdev}
+		}),
+		table("CLIENT\tPROGRAM\tOBJECTS", d.Clients, func(c ClientStatus) []any {
+			return []any{c.PID, strconv.Quote(c.Program), c.Objects}
+		}),
+		table("QP\tPID\tTYPE\tSTATE\tPD\tPEER\tSEND PSN\tRECV PSN\tSQ\tRQ\tERROR", d.QPs, func(q nic.QPStatus) []any {
+			peer, receives := none, fill(q.Recv)
+			if q.PeerQPN != 0 {
+				peer = fmt.Sprintf("%v at %v", q.PeerQPN, q.PeerGID)
+			}
+			if q.SRQ != 0 {
+				receives = "SRQ " + hex(q.SRQ)
+			}
+			return []any{q.QPN, q.PID, q.Type, q.State, q.PD, peer, hex(q.SendPSN), hex(q.RecvPSN), fill(q.Send), receives, cmp.Or(q.Error, none)}
+		}),
+		table("CQ\tPID\tUNPOLLED\tERROR", d.CQs, func(c nic.CQStatus) []any {
+			return []any{hex(c.CQN), c.PID, fill(c.Depth), cmp.Or(c.Error, none)}
+		}),
+		table("SRQ\tPID\tPOSTED", d.SRQs, func(q nic.SRQStatus) []any {
+			return []any{hex(q.SRQN), q.PID, fill(q.Depth)}
+		}),
+		table("MR\tPID\tPD\tADDRESS\tLENGTH\tACCESS", d.MRs, func(m nic.MRStatus) []any {
+			return []any{hex(m.Key), m.PID, m.PD, hex(m.Addr), m.Length, m.Access}
+		}),
+		counterTable(d),
+	}
+}
+
+// counterTable leaves out what is still 0.
+func counterTable(d *DeviceStatus) string {
+	counters := map[string]uint64{"pkey_violations": uint64(d.PKeyViolations), "qkey_violations": uint64(d.QKeyViolations)}
+	maps.Copy(counters, d.Counters)
+	maps.DeleteFunc(counters, func(_ string, value uint64) bool { return value == 0 })
+	return table("COUNTER\tVALUE", slices.Sorted(maps.Keys(counters)), func(name string) []any {
+		return []any{name, counters[name]}
+	})
+}
+
+// table returns a row for each item, or "" if there are none.
+func table[T any](heading string, items []T, row func(T) []any) string {
+	if len(items) == 0 {
+		return ""
+	}
+	const indent, gap = "  ", 2
+	var text strings.Builder
+	w := tabwriter.NewWriter(&text, 0, 0, gap, ' ', 0)
+	format := indent + strings.Repeat("%v\t", strings.Count(heading, "\t")) + "%v\n"
+	fmt.Fprintln(w, indent+heading)
+	for _, item := range items {
+		fmt.Fprintf(w, format, row(item)...)
+	}
+	_ = w.Flush() // a strings.Builder takes all
+	return text.String()
+}
+
+func fill(d nic.Depth) string { return fmt.Sprintf("%d/%d", d.Used, d.Size) }
+
+func hex[N ~uint32 | ~uint64](n N) string { return fmt.Sprintf("%#x", uint64(n)) }

@@ -26,6 +26,7 @@ const (
 type runFlags struct {
 	devices deviceFlags
 	socket  socketFlag
+	explain explainFlags
 	attach  bool
 	files   string
 	nice    int
@@ -62,6 +63,7 @@ if it is not found.`,
 	flags.StringVar(&f.files, "files", string(launch.Auto), "the `WAY` in which the device's files appear: auto, namespace or trap")
 	flags.IntVar(&f.nice, "nice", defaultNice, "lower the priority of processes that open a device by `N`, so that the card outranks them; 0 leaves it")
 	f.socket.addTo(cmd)
+	f.explain.addTo(cmd)
 	f.devices.addTo(cmd)
 	return cmd
 }
@@ -87,7 +89,7 @@ func (f *runFlags) runPrivate(args []string) (syscall.WaitStatus, error) {
 	if err != nil {
 		return 0, err
 	}
-	status, err := f.launch(s, socket, args)
+	status, err := f.explain.private(s, args, func(k task.Kernel) (syscall.WaitStatus, error) { return f.launch(k, socket, args) })
 	return status, errors.Join(err, s.stop())
 }
 
@@ -98,7 +100,7 @@ func (f *runFlags) runAttached(args []string) (syscall.WaitStatus, error) {
 		return 0, err
 	}
 	defer remote.Close()
-	return f.launch(remote, socket, args)
+	return f.explain.attached(remote, socket, args, func(k task.Kernel) (syscall.WaitStatus, error) { return f.launch(k, socket, args) })
 }
 
 func (f *runFlags) launch(k task.Kernel, socket string, args []string) (syscall.WaitStatus, error) {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rxed/rxed/internal/daemon"
+	"github.com/rxed/rxed/internal/explain"
 	"github.com/rxed/rxed/internal/host"
 	"github.com/rxed/rxed/internal/service"
 )
@@ -20,6 +21,7 @@ func newServeCommand() *cobra.Command {
 	var (
 		devices deviceFlags
 		socket  socketFlag
+		metrics metricsFlag
 	)
 	cmd := &cobra.Command{
 		Use:   "serve [flags]",
@@ -37,17 +39,23 @@ through "rxed run --attach", and so reach each other from different terminals.`,
 			if err != nil {
 				return err
 			}
+			defer logFailures(s.host.Fabric, log)()
+			stopMetrics, err := metrics.serve(s.host.Fabric, log)
+			if err != nil {
+				return errors.Join(err, s.stop())
+			}
 			for _, d := range s.Devices() {
 				log.Info("device", "name", d.Name, "address", d.Address())
 			}
 			log.Info("serving", "socket", socket.path(), "version", version())
 			<-ctx.Done()
 			log.Info("shutting down", "cause", context.Cause(ctx))
-			return s.stop()
+			return errors.Join(stopMetrics(), s.stop())
 		},
 	}
 	devices.addTo(cmd)
 	socket.addTo(cmd)
+	metrics.addTo(cmd)
 	return cmd
 }
 
@@ -69,6 +77,7 @@ func startServer(devices *deviceFlags, socket string, log *slog.Logger) (*server
 		return nil, errors.Join(err, listener.Close())
 	}
 	s := &server{Service: service.New(h, log), host: h}
+	explain.Serve(s.Server, h.Fabric)
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup

@@ -4,9 +4,14 @@ package explain
 
 import (
 	"encoding/json"
+	"fmt"
+	"strings"
 	"time"
 
+	"github.com/rxed/rxed/internal/decode"
 	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/mlx5"
 	"github.com/rxed/rxed/roce"
 )
 
@@ -43,6 +48,8 @@ type Record struct {
 	// Repeats counts later failures of the same process and reason, which have no
 	// record because the reader was behind.
 	Repeats int `json:"repeats,omitempty"`
+	// Ladder is what led up to it, for those who asked for History.
+	Ladder []Rung `json:"ladder,omitempty"`
 
 	// Of a notice.
 	Trap  uint16      `json:"trap,omitempty"`
@@ -76,4 +83,43 @@ func failureRecord(e *diag.Event) *Record {
 		What: e.What, Outcome: e.Outcome, Status: e.Status, VendorErr: e.VendorErr,
 		Reason: reason.Name, Why: e.Failure.Error(), Fix: reason.Fix, Routine: reason.Routine, Echo: e.Echo,
 	}
+}
+
+var notices = map[nic.NoticeKind]struct{ name, format string }{
+	nic.GIDInService:    {"gid_in_service", "GID %v is in service, with P_Keys %v"},
+	nic.GIDOutOfService: {"gid_out_of_service", "GID %v is out of service, with P_Keys %v"},
+	nic.GroupCreated:    {"group_created", "multicast group %v was created, with P_Key %v"},
+	nic.GroupDeleted:    {"group_deleted", "multicast group %v was deleted, with P_Key %v"},
+}
+
+func noticeRecord(n *nic.Notice) *Record {
+	keys := strings.Trim(fmt.Sprint(n.PKeys), "[]")
+	return &Record{
+		Type: Notice, Kind: notices[n.Kind].name, End: End{Device: n.Device, GID: n.GID},
+		What: fmt.Sprintf(notices[n.Kind].format, n.GID, keys), Trap: uint16(n.Kind), PKeys: n.PKeys,
+	}
+}
+
+func traceRecord(t *diag.Trace) *Record {
+	r := &Record{Type: Trace, Kind: string(t.Kind), End: End{Device: t.Device, PID: t.PID, QPN: t.QPN}, What: t.Verb}
+	if t.Kind != diag.TraceVerb {
+		entry := decodeTrace(t)
+		r.What = entry.Summary
+		r.Decoded, _ = entry.MarshalJSON() // numbers and text cannot fail
+	}
+	return r
+}
+
+var layouts = map[roce.Service]mlx5.Layout{roce.UD: mlx5.Datagram, roce.XRC: mlx5.Extended}
+
+func decodeTrace(t *diag.Trace) decode.Entry {
+	switch t.Kind {
+	case diag.TraceSendWQE:
+		return decode.SendWQE(t.Data, layouts[t.Service])
+	case diag.TraceRecvWQE:
+		return decode.RecvWQE(t.Data)
+	case diag.TraceCQE:
+		return decode.CQE(t.Data)
+	}
+	return decode.Headers(t.Data)
 }

@@ -102,3 +102,19 @@ func Printable(text string) string {
 	}
 	return b.String()
 }
+
+// Attrs returns what a log line says beside the Headline.
+func (r *Record) Attrs() (attrs []any) {
+	add := func(known bool, key string, value any) {
+		if known {
+			attrs = append(attrs, key, value)
+		}
+	}
+	add(r.Device != "", "device", r.Device)
+	add(r.PID != 0, "pid", r.PID)
+	add(r.QPN != 0, "qpn", r.QPN)
+	add(r.Reason != "", "reason", r.Reason)
+	add(r.Why != "", "why", r.Why)
+	add(r.Fix != "", "fix", r.Fix)
+	return attrs
+}

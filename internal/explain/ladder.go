@@ -1,0 +1,205 @@
+package explain
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rxed/rxed/cm"
+	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/mlx5"
+	"github.com/rxed/rxed/roce"
+)
+
+// maxRungs is how many of the latest rungs a ladder has, besides those to blame.
+const maxRungs = 32
+
+// A Rung is one arrow of a ladder diagram, or stands for some that were left out.
+type Rung struct {
+	// Before is how long before the failure it happened.
+	Before time.Duration  `json:"before_ns"`
+	Kind   diag.TraceKind `json:"kind,omitempty"`
+	// AtPeer says that the peer did it, not the QP that failed.
+	AtPeer bool `json:"at_peer,omitempty"`
+
+	Title   string `json:"title,omitempty"`
+	Numbers string `json:"numbers,omitempty"`
+	Fields  string `json:"fields,omitempty"`
+
+	// Blamed marks the request that failed, and the answers that say so.
+	Blamed bool `json:"blamed,omitempty"`
+	// Undelivered marks a packet for a QP on this fabric that had not reached it.
+	Undelivered bool `json:"undelivered,omitempty"`
+
+	LeftOut int `json:"left_out,omitempty"`
+}
+
+// draft is a step on its way to becoming a rung.
+type draft struct {
+	step
+	packet              roce.Packet
+	blamed, undelivered bool
+}
+
+// ladder returns the steps that are worth drawing for a failure.
+func ladder(steps []step, e *diag.Event, peerIsLocal bool) (rungs []Rung) {
+	drafts := pairPackets(steps, peerIsLocal)
+	blame(drafts, e)
+	for i, shown := range choose(drafts) {
+		switch last := len(rungs) - 1; {
+		case shown:
+			rungs = append(rungs, drafts[i].rung(e.Time))
+		case last >= 0 && rungs[last].LeftOut > 0:
+			rungs[last].LeftOut++
+		default:
+			rungs = append(rungs, Rung{LeftOut: 1})
+		}
+	}
+	return rungs
+}
+
+// pairPackets makes one draft of a packet's departure and its arrival.
+func pairPackets(steps []step, peerIsLocal bool) (drafts []draft) {
+	travelling := map[string]int{} // the latest departure of these bytes
+	for _, s := range steps {
+		d := draft{step: s}
+		if isPacket(&s.Trace) {
+			datagram, _ := d.packet.Route.Decode(s.Data) // it was cut after the headers
+			_, _, _ = d.packet.DecodeHeaders(datagram)
+		}
+		departure, departed := travelling[string(s.Data)]
+		switch {
+		case isMAD(&s.Trace) && s.atPeer && d.message != cm.REQ:
+			continue // our end has it too, unless it is a REQ, which comes before the QP
+		case isMAD(&s.Trace):
+		case s.Kind == diag.TraceSent:
+			d.undelivered, travelling[string(s.Data)] = peerIsLocal, len(drafts)
+		case s.Kind == diag.TraceReceived && departed:
+			drafts[departure].undelivered = false
+			continue
+		case s.Kind == diag.TraceReceived && s.atPeer:
+			continue // from a third QP, or sent before the history begins
+		}
+		drafts = append(drafts, d)
+	}
+	return drafts
+}
+
+// blame marks the error CQEs, the WQEs that they complete, the last refusal from
+// the wire and the packet that drew it.
+func blame(drafts []draft, e *diag.Event) {
+	latest := func(before int, matches func(*draft) bool) int {
+		for i := before - 1; i >= 0; i-- {
+			if matches(&drafts[i]) {
+				drafts[i].blamed = true
+				return i
+			}
+		}
+		return -1
+	}
+	end := len(drafts)
+	switch e.Kind {
+	case diag.VerbRefused:
+		latest(end, func(d *draft) bool { return !d.atPeer && d.Verb == e.What })
+	case diag.PacketDrop:
+		latest(end, func(d *draft) bool { return isPacket(&d.Trace) && d.packet.DestQP == e.QPN })
+	case diag.ConnectError:
+		latest(end, func(d *draft) bool { return isMAD(&d.Trace) })
+	case diag.WorkFailed:
+		var cqe mlx5.CQE
+		at := latest(end, func(d *draft) bool {
+			if d.Kind == diag.TraceCQE && !d.atPeer {
+				cqe.Decode(d.Data)
+			}
+			return cqe.Opcode.IsError()
+		})
+		latest(at, func(d *draft) bool { return !d.atPeer && d.completedBy(&cqe) })
+		nak := latest(at, func(d *draft) bool { return d.refuses(&cqe) })
+		latest(nak, func(d *draft) bool {
+			return d.Kind == diag.TraceSent && !d.atPeer && d.packet.PSN == drafts[nak].packet.PSN
+		})
+	}
+}
+
+func (d *draft) completedBy(cqe *mlx5.CQE) bool {
+	if cqe.Opcode == mlx5.CQERecvError {
+		return d.Kind == diag.TraceRecvWQE // the responder holds one at a time
+	}
+	if d.Kind != diag.TraceSendWQE {
+		return false
+	}
+	var ctrl mlx5.Ctrl
+	ctrl.Decode(d.Data)
+	return ctrl.Index == cqe.Counter
+}
+
+// refuses reports whether d is the NAK that a CQE tells of, and not one that was overcome.
+func (d *draft) refuses(cqe *mlx5.CQE) bool {
+	syndrome := d.packet.AETH.Syndrome
+	if d.packet.Opcode.Operation() != roce.Ack || syndrome.IsAck() || syndrome == roce.NakSequence {
+		return false
+	}
+	_, rnr := syndrome.RNR()
+	return rnr == (cqe.Syndrome == mlx5.SyndromeRNRRetryExceeded)
+}
+
+// choose picks the drafts to draw: those to blame, and the latest of the rest.
+// Of a run of like ones, the first and the last are enough.
+func choose(drafts []draft) []bool {
+	const shortRun = 3
+	shown := make([]bool, len(drafts))
+	for start, end := 0, 0; start < len(drafts); start = end {
+		for end < len(drafts) && drafts[end].like(&drafts[start]) {
+			end++
+		}
+		for i := start; i < end; i++ {
+			shown[i] = i == start || i == end-1 || end-start <= shortRun
+		}
+	}
+	room := maxRungs
+	for i := range slices.Backward(drafts) {
+		if shown[i] {
+			room--
+		}
+		shown[i] = shown[i] && room >= 0 || drafts[i].blamed
+	}
+	return shown
+}
+
+func (d *draft) like(o *draft) bool {
+	return d.Kind == o.Kind && d.atPeer == o.atPeer && d.Verb == o.Verb && d.message == o.message && d.undelivered == o.undelivered &&
+		d.packet.Opcode == o.packet.Opcode && d.packet.AETH.Syndrome == o.packet.AETH.Syndrome
+}
+
+func (d *draft) rung(failedAt time.Duration) Rung {
+	r := Rung{Before: failedAt - d.Time, Kind: d.Kind, AtPeer: d.atPeer, Title: d.Verb, Blamed: d.blamed, Undelivered: d.undelivered}
+	if d.Kind == diag.TraceVerb {
+		return r
+	}
+	if d.Kind == diag.TraceReceived { // its sender is not on this fabric, or not the peer
+		r.Kind, r.AtPeer = diag.TraceSent, !d.atPeer
+	}
+	entry := decodeTrace(&d.Trace)
+	// The diagram shows which QP it is.
+	summary := strings.Replace(entry.Summary, fmt.Sprintf(" on QP %v", d.QPN), "", 1)
+	switch d.Kind {
+	case diag.TraceSendWQE:
+		r.Title, r.Numbers, _ = strings.Cut(summary, ", ")
+	case diag.TraceRecvWQE:
+		r.Title, r.Numbers = "receive taken", summary
+	case diag.TraceCQE:
+		r.Title, r.Numbers, _ = strings.Cut("CQE "+summary, ", ")
+	default:
+		r.Title, r.Numbers = splitAtNumbers(summary)
+	}
+	r.Fields = entry.String()
+	return r
+}
+
+// splitAtNumbers cuts a packet's summary before its first name=value.
+func splitAtNumbers(summary string) (title, numbers string) {
+	head, _, _ := strings.Cut(summary, "=")
+	cut := max(strings.LastIndexByte(head, ' '), 0)
+	return summary[:cut], strings.TrimSpace(summary[cut:])
+}

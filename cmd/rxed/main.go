@@ -40,8 +40,10 @@ librdmacm and UCX programs run on it with no hardware, root or kernel module.`,
 	root.SetVersionTemplate("rxed {{.Version}}\n")
 	root.AddCommand(
 		newRunCommand(),
+		newSelftestCommand(),
 		newServeCommand(),
 		newStatusCommand(),
+		newEventsCommand(),
 		newDecodeCommand(),
 		newVersionCommand(),
 	)

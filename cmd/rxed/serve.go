@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"os"
 	"os/signal"
 	"sync"
@@ -48,6 +49,9 @@ through "rxed run --attach", and so reach each other from different terminals.`,
 				log.Info("device", "name", d.Name, "address", d.Address())
 			}
 			log.Info("serving", "socket", socket.path(), "version", version())
+			if err := notifyReady(); err != nil {
+				log.Warn("cannot tell the service manager", "error", err)
+			}
 			<-ctx.Done()
 			log.Info("shutting down", "cause", context.Cause(ctx))
 			return errors.Join(stopMetrics(), s.stop())
@@ -57,6 +61,22 @@ through "rxed run --attach", and so reach each other from different terminals.`,
 	socket.addTo(cmd)
 	metrics.addTo(cmd)
 	return cmd
+}
+
+// notifyReady is sd_notify(3): it lets "systemctl start" return only once
+// programs can attach.
+func notifyReady() error {
+	manager := os.Getenv("NOTIFY_SOCKET")
+	if manager == "" {
+		return nil
+	}
+	conn, err := net.DialUnix("unixgram", nil, &net.UnixAddr{Name: manager})
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	_, err = conn.Write([]byte("READY=1"))
+	return err
 }
 
 // A server is running devices and their control socket. A plain run has one too.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -65,16 +66,24 @@ func (r *Remote) Close() {
 	<-r.ended
 }
 
-// Devices implements task.Kernel. Once the daemon has gone, it returns what the
-// devices were at first.
+// Devices implements task.Kernel. It returns what the devices were at first.
 func (r *Remote) Devices() []sysfs.Device { return r.devices }
 
-// Watch implements task.Kernel.
+// Watch implements task.Kernel. When the daemon goes, the ports go down.
 func (r *Remote) Watch(ctx context.Context, update func([]sysfs.Device)) {
+	last := r.devices
 	_ = Follow(ctx, r.socket, opDevices, nil, func(devices []sysfs.Device) error { // run reports a daemon that has gone
+		last = devices
 		update(devices)
 		return nil
 	})
+	if ctx.Err() == nil {
+		last = slices.Clone(last)
+		for i := range last {
+			last[i].Down = true
+		}
+		update(last)
+	}
 }
 
 // Driver implements task.Kernel.

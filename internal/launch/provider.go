@@ -34,6 +34,6 @@ func providerMissing(pid int) (library string, missing bool) {
 	if library == "" {
 		return "", false
 	}
-	_, err := os.Stat(procPath(pid, "root") + filepath.Dir(library) + "/libmlx5.so.1")
-	return library, os.IsNotExist(err)
+	provider, err := os.Stat(procPath(pid, "root") + filepath.Dir(library) + "/libmlx5.so.1")
+	return library, os.IsNotExist(err) || err == nil && provider.Size() == 0
 }

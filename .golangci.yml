@@ -23,6 +23,9 @@ linters:
       # Close on a descriptor that was only read has no error worth handling.
       - linters: [errcheck]
         text: Error return value of `(unix|syscall)\.Close` is not checked
+      # Queue pairs, not queries a second.
+      - linters: [revive]
+        text: QPs should be QPS
 
 formatters:
   enable:

@@ -2,6 +2,7 @@
 # What the other scripts share. Sourcing it moves to the top of the checkout.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/rxed
 
 as_root() {
 	if ((EUID == 0)); then "$@"; else sudo "$@"; fi
@@ -27,7 +28,7 @@ need_go() {
 	have=$(cd / && go env GOVERSION 2>/dev/null) || have=''
 	if printf '%s\n' "$want" "$have" | sort --version-sort --check=quiet; then return; fi
 
-	root=${XDG_CACHE_HOME:-$HOME/.cache}/rxed/$want
+	root=$cache/$want
 	if [[ ! -d $root ]]; then
 		[[ $have ]] || need_packages golang-go ca-certificates
 		echo "Fetching $want into $root" >&2

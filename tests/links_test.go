@@ -1,6 +1,9 @@
 package tests
 
 import (
+	"regexp"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -51,4 +54,64 @@ func TestSeveralDevices(t *testing.T) {
 		}
 		assert.Zero(t, s.Counter("mlx5_0", "counters/port_rcv_packets"))
 	})
+}
+
+func TestAddresses(t *testing.T) {
+	// gids lists a device's RoCE v2 entries from index 3, without link-local ones.
+	gids := func(s *harness.Session, device string) (entries []string) {
+		for _, m := range regexp.MustCompile(`GID\[ *(\d+)\]:\s+(\S+), RoCE v2`).FindAllStringSubmatch(s.Run("ibv_devinfo", "-v", "-d", device), -1) {
+			if !strings.HasPrefix(m[2], "fe80:") {
+				entries = append(entries, m[1]+" "+m[2])
+			}
+		}
+		return entries
+	}
+	netdev := func(s *harness.Session) string { return s.Run("ls", "/sys/class/infiniband/mlx5_0/device/net") }
+
+	h := harness.NewHost(t)
+	s := h.Session()
+	assert.Equal(t, []string{"3 ::ffff:127.0.0.1", "5 ::1"}, gids(s, "mlx5_0"))
+	assert.Equal(t, "lo\n", netdev(s))
+
+	h.AddEthernet()
+	s = h.Session()
+	assert.Equal(t, []string{"3 ::ffff:" + harness.HostIPv4, "5 ::ffff:127.0.0.1", "7 ::1", "9 " + harness.HostIPv6}, gids(s, "mlx5_0"))
+	assert.Equal(t, "eth0\n", netdev(s))
+
+	s = h.Session("--devices=2", "--udp=127.0.0.2", "--udp=127.0.0.3", "--udp", harness.HostIPv6)
+	assert.Equal(t, []string{"3 ::ffff:127.0.0.2", "5 " + harness.HostIPv6}, gids(s, "mlx5_0"))
+	assert.Equal(t, []string{"3 ::ffff:127.0.0.3"}, gids(s, "mlx5_1"))
+}
+
+func TestMTUIsTheLargestThatFits(t *testing.T) {
+	h := harness.NewHost(t)
+	h.AddEthernet()
+	for link, want := range map[string]string{"1500": "1024", "4000": "2048", "9000": "4096"} {
+		h.IP("link set eth0 mtu " + link)
+		assert.Regexp(t, `active_mtu:\s+`+want+" ", h.Run("rxed", "run", "--udp", harness.HostIPv4, "--", "ibv_devinfo"), link)
+	}
+}
+
+func TestBadDeviceFlagsSayWhy(t *testing.T) {
+	h := harness.NewHost(t)
+	h.AddEthernet()
+	h.Session("--udp=127.0.0.2")
+	for flags, want := range map[string]string{
+		"--udp=127.0.0.2":                              "address already in use",
+		"--udp=192.0.2.77":                             "no interface of this host has that address",
+		"--udp=0.0.0.0":                                "0.0.0.0",
+		"--udp=192.0.2.1 --mtu=4096":                   "do not fit the link's MTU of 1500",
+		"--udp=127.0.0.3 --tap=t0 --addr=192.0.2.3/24": "not both",
+		"--tap=t0":                                     "its address",
+		"--mtu=1500":                                   "256, 512, 1024, 2048 or 4096",
+		"--pkey=0x8000":                                "low 15 bits",
+		"--pkey=0x10000":                               "16 bits",
+		"--devices=0":                                  "at least 1",
+		"--pcap=no/such.pcap":                          "no such file or directory",
+	} {
+		result := h.Try(slices.Concat([]string{"rxed", "run"}, strings.Fields(flags), []string{"--", "echo", "ran"})...)
+		assert.Equal(t, 125, result.Code, flags)
+		assert.Contains(t, result.Stderr, want, flags)
+		assert.Empty(t, result.Stdout, flags)
+	}
 }

@@ -92,17 +92,18 @@ enum {
 		   IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
 	RTS_MASK = IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
 		   IBV_QP_MAX_QP_RD_ATOMIC,
+	RELIABLE_ONLY = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER | (RTS_MASK & ~(IBV_QP_STATE | IBV_QP_SQ_PSN)),
 };
 
 struct config {
 	size_t size; /* of the registered buffer */
-	int cqe, depth, sge, max_inline, sig_all;
-	int access, mtu, psn, rd_atomic, timeout, retry, rnr_retry, rnr_timer;
+	int type, cqe, depth, sge, max_inline, sig_all;
+	int pkey_index, access, mtu, psn, rd_atomic, timeout, retry, rnr_retry, rnr_timer;
 };
 
 /* CONFIG(.field = value, ...) is the defaults with some changed. The first PSN is just short of the wrap. */
 #define CONFIG(...) ((struct config){ \
-	.size = 1 << 20, .cqe = 511, .depth = 128, .sge = 1, .access = REMOTE_ACCESS, \
+	.size = 1 << 20, .type = IBV_QPT_RC, .cqe = 511, .depth = 128, .sge = 1, .access = REMOTE_ACCESS, \
 	.mtu = IBV_MTU_1024, .psn = 0xfffffd, .rd_atomic = 16, .timeout = 14, .retry = 7, \
 	.rnr_retry = 7, .rnr_timer = 1, __VA_ARGS__ })
 
@@ -143,7 +144,7 @@ static inline struct ibv_qp_init_attr qp_init_attr(const struct end *e)
 	const struct config *c = &e->config;
 
 	return (struct ibv_qp_init_attr){
-		.qp_type = IBV_QPT_RC, .send_cq = e->scq, .recv_cq = e->rcq, .sq_sig_all = c->sig_all,
+		.qp_type = c->type, .send_cq = e->scq, .recv_cq = e->rcq, .sq_sig_all = c->sig_all,
 		.cap = { c->depth, c->depth, c->sge, c->sge, c->max_inline },
 	};
 }
@@ -165,6 +166,13 @@ static inline struct end open_end(int device, struct config config)
 	e.qp = CHECK(ibv_create_qp(e.pd, &attr));
 	e.cap = attr.cap;
 	return e;
+}
+
+/* replace_qp gives e a QP, in RESET, that open_end cannot make. */
+static inline void replace_qp(struct end *e, struct ibv_qp *qp)
+{
+	OK(ibv_destroy_qp(e->qp));
+	e->qp = CHECK(qp);
 }
 
 static inline void close_end(struct end *e)
@@ -193,7 +201,7 @@ static inline struct ibv_qp_attr qp_attr(const struct end *e, struct address pee
 	const struct config *c = &e->config;
 
 	return (struct ibv_qp_attr){
-		.port_num = PORT, .qp_access_flags = c->access, .path_mtu = c->mtu,
+		.port_num = PORT, .pkey_index = c->pkey_index, .qp_access_flags = c->access, .path_mtu = c->mtu,
 		.dest_qp_num = peer.qpn, .rq_psn = peer.psn, .sq_psn = c->psn,
 		.max_rd_atomic = c->rd_atomic, .max_dest_rd_atomic = c->rd_atomic,
 		.timeout = c->timeout, .retry_cnt = c->retry,
@@ -217,10 +225,11 @@ static inline void move_to(struct end *e, enum ibv_qp_state state)
 static inline void connect_to(struct end *e, struct address peer)
 {
 	struct ibv_qp_attr attr = qp_attr(e, peer);
+	int unwanted = e->config.type == IBV_QPT_UC ? RELIABLE_ONLY : 0;
 
 	OK(modify(e, attr, IBV_QPS_INIT, INIT_MASK));
-	OK(modify(e, attr, IBV_QPS_RTR, RTR_MASK));
-	OK(modify(e, attr, IBV_QPS_RTS, RTS_MASK));
+	OK(modify(e, attr, IBV_QPS_RTR, RTR_MASK & ~unwanted));
+	OK(modify(e, attr, IBV_QPS_RTS, RTS_MASK & ~unwanted));
 }
 
 static inline void join(struct end *a, struct end *b)

@@ -74,11 +74,28 @@ func Need(t testing.TB, tools ...string) {
 // Missing ends a test for want of something: as a failure in CI, and otherwise as a skip.
 func Missing(t testing.TB, what string) {
 	t.Helper()
-	end := t.Skipf
-	if os.Getenv("CI") != "" {
-		end = t.Fatalf
+	cannotRun(t, what+" is not installed; run scripts/setup")
+}
+
+// NeedUserNamespaces ends the test, as Missing does, unless the programs of a
+// Host may make user namespaces and mount in them.
+func NeedUserNamespaces(t testing.TB) {
+	t.Helper()
+	if err := tryUserNamespace(); err != nil {
+		cannotRun(t, "an ordinary user may not have a user namespace; on Ubuntu, set kernel.apparmor_restrict_unprivileged_userns to 0")
 	}
-	end("%s is not installed; run scripts/setup", what)
+}
+
+var tryUserNamespace = sync.OnceValue(func() error {
+	return new(Host).Command("unshare", "--map-root-user", "--mount", "true").Run()
+})
+
+func cannotRun(t testing.TB, why string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatal(why)
+	}
+	t.Skip(why)
 }
 
 // lookPath finds a tool as a Shell's PATH would, whatever the developer's own holds.

@@ -32,14 +32,12 @@ const guestTimeout = 3 * time.Minute
 // machine's programs and those built by the harness, and runs them as root.
 type Guest struct{ *Shell }
 
-// Boot starts a Guest on a new bridge, on which the Host has HostIPv4 and
-// HostIPv6. Build what it will run before.
+// Boot starts a Guest on a new bridge. Build what it will run before.
 func (h *Host) Boot() *Guest {
 	t := h.t
 	t.Helper()
 	Need(t, "qemu-system-x86_64")
-	h.IP("link add br0 address 02:00:00:00:00:01 type bridge mcast_snooping 0")
-	h.configure("br0")
+	h.AddBridge()
 	h.AddTap(GuestPort)
 
 	var listener *net.TCPListener
@@ -83,12 +81,6 @@ func (h *Host) Boot() *Guest {
 	g := &Guest{newShell(t, "guest", conn)}
 	g.Timeout = guestTimeout
 	return g
-}
-
-// AddTap adds to the bridge that Boot made a tap device that the Host's programs may open.
-func (h *Host) AddTap(name string) {
-	h.t.Helper()
-	h.IP(fmt.Sprintf("tuntap add %s mode tap user %d", name, h.UID), "link set "+name+" addrgenmode none master br0 up")
 }
 
 // For returns the same Guest for use by a subtest.

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -36,7 +37,7 @@ type Host struct {
 func NewHost(t testing.TB) *Host {
 	t.Helper()
 	Rxed(t)
-	dir, err := os.MkdirTemp(workDir, "")
+	dir, err := os.MkdirTemp(workDir, "") //nolint:usetesting // only its owner can enter t.TempDir
 	require.NoError(t, err)
 	h := &Host{Dir: dir, UID: os.Geteuid(), calls: make(chan func())}
 	if h.UID == 0 {
@@ -126,7 +127,7 @@ func (h *Host) IP(lines ...string) {
 	}
 }
 
-// The addresses that AddEthernet gives eth0.
+// The addresses of eth0 or br0.
 const (
 	HostIPv4 = "192.0.2.1"
 	HostIPv6 = "2001:db8::1"
@@ -137,6 +138,19 @@ func (h *Host) AddEthernet() {
 	h.t.Helper()
 	h.IP("link add eth0 type veth peer name stub0", "link set stub0 addrgenmode none up")
 	h.configure("eth0")
+}
+
+// AddBridge gives the Host a br0, in place of an eth0.
+func (h *Host) AddBridge() {
+	h.t.Helper()
+	h.IP("link add br0 address 02:00:00:00:00:01 type bridge mcast_snooping 0")
+	h.configure("br0")
+}
+
+// AddTap adds to the bridge a tap device that the Host's programs may open.
+func (h *Host) AddTap(name string) {
+	h.t.Helper()
+	h.IP(fmt.Sprintf("tuntap add %s mode tap user %d", name, h.UID), "link set "+name+" addrgenmode none master br0 up")
 }
 
 func (h *Host) configure(link string) {

@@ -21,8 +21,8 @@ import (
 // enteredEnv marks the copy of the test binary that runs in a user namespace.
 const enteredEnv = "RXED_TEST_IN_USERNS"
 
-// adminCaps are what making and configuring a network namespace takes.
-var adminCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN}
+// adminCaps are what making, configuring and pinging in a network namespace takes.
+var adminCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_RAW}
 
 // workDir holds the built programs and each Host's directory.
 var workDir string

@@ -23,9 +23,11 @@ import (
 // appear. It passes the flag that chooses the way.
 func InBothModes(t *testing.T, test func(t *testing.T, files string)) {
 	t.Helper()
-	for _, mode := range []string{"namespace", "trap"} {
-		t.Run(mode, func(t *testing.T) { test(t, "--files="+mode) })
-	}
+	t.Run("namespace", func(t *testing.T) {
+		NeedUserNamespaces(t)
+		test(t, "--files=namespace")
+	})
+	t.Run("trap", func(t *testing.T) { test(t, "--files=trap") })
 }
 
 // A Session is one `rxed run`. The programs that it starts share its devices.

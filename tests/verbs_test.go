@@ -54,3 +54,11 @@ func TestCQEvents(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	harness.InBothModes(t, func(t *testing.T, files string) { mistaken(t, "testdata/refusals.c", files) })
 }
+
+func TestRCExtras(t *testing.T) { mistaken(t, "testdata/rc_extras.c") }
+
+func TestUnreliable(t *testing.T) { mistaken(t, "testdata/unreliable.c", "--devices=2") }
+
+func TestPartitions(t *testing.T) {
+	mistaken(t, "testdata/partitions.c", "--devices=2", "--pkey=0x8001", "--pkey=0x0001", "--pkey=0x8002")
+}

@@ -8,10 +8,11 @@ import (
 	"github.com/rxed/rxed/internal/host"
 	"github.com/rxed/rxed/internal/kernel/sysfs"
 	"github.com/rxed/rxed/internal/kernel/task"
+	"github.com/rxed/rxed/internal/kernel/ucma"
 )
 
 func newDrivers(h *host.Host) map[string]task.Driver {
-	drivers := map[string]task.Driver{sysfs.CMNode: absent{}}
+	drivers := map[string]task.Driver{sysfs.CMNode: ucma.NewDriver(h.CM)}
 	for i := range h.Devices() {
 		drivers[sysfs.VerbsNode(i)] = absent{}
 	}

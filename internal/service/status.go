@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/rxed/rxed/internal/daemon"
+	"github.com/rxed/rxed/internal/kernel/cma"
 	"github.com/rxed/rxed/internal/nic"
 )
 
@@ -24,7 +25,8 @@ type Status struct {
 // DeviceStatus is a card, and what the kernel keeps on it.
 type DeviceStatus struct {
 	nic.Status
-	Clients []ClientStatus `json:"clients"`
+	Clients   []ClientStatus       `json:"clients"`
+	Listeners []cma.ListenerStatus `json:"listeners"`
 }
 
 // ClientStatus is an open context, and the name of the program that opened it.
@@ -56,7 +58,7 @@ func (s *Service) status() Status {
 	s.host.Lock()
 	defer s.host.Unlock()
 	for _, d := range s.host.Devices() {
-		status.Devices = append(status.Devices, DeviceStatus{Status: d.Status()})
+		status.Devices = append(status.Devices, DeviceStatus{Status: d.Status(), Listeners: s.host.CM.Listeners(d)})
 	}
 	return status
 }

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
 
+	"github.com/rxed/rxed/internal/kernel/cma"
 	"github.com/rxed/rxed/internal/nic"
 )
 
@@ -52,6 +54,9 @@ func (d *DeviceStatus) tables() []string {
 		}),
 		table("MR\tPID\tPD\tADDRESS\tLENGTH\tACCESS", d.MRs, func(m nic.MRStatus) []any {
 			return []any{hex(m.Key), m.PID, m.PD, hex(m.Addr), m.Length, m.Access}
+		}),
+		table("LISTENER\tSPACE\tPID\tBACKLOG", d.Listeners, func(l cma.ListenerStatus) []any {
+			return []any{netip.AddrPortFrom(l.Address, l.Port), l.Space, l.PID, fill(l.Backlog)}
 		}),
 		counterTable(d),
 	}

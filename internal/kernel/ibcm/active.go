@@ -34,7 +34,7 @@ func (a *Agent) Connect(r Request, handle func(Event)) (*Conn, error) {
 	c.request = &cm.Message{
 		Kind: kind, TID: c.newTID(), LocalID: c.localID,
 		Params: onWire(r.Params), Service: r.Service, Transport: r.Transport, Path: r.Path,
-		GUID: a.port.GUID(), PSN: c.terms.RecvPSN,
+		GUID: a.port.NodeGUID(), PSN: c.terms.RecvPSN,
 		ResponseTimeout: responseTimeout, ConfirmTimeout: responseTimeout, MaxRetries: maxRetries,
 	}
 	c.terms.ResponderResources, c.terms.InitiatorDepth = r.ResponderResources, r.InitiatorDepth

@@ -29,15 +29,17 @@ const (
 
 // Port is the card under an Agent.
 type Port interface {
-	GUID() uint64
-	HasGID(roce.GID) bool
+	NodeGUID() uint64
+	// Has reports whether the GID is in the port's own table.
+	Has(roce.GID) bool
 	// HasPartition reports whether one of the port's keys matches this one.
 	HasPartition(roce.PKey) bool
 	// Send queues a datagram for the QP1 at path.Dst. It does not keep mad.
 	Send(path cm.Path, mad []byte)
 	// Scale returns how long a protocol timeout lasts on this fabric.
 	Scale(time.Duration) time.Duration
-	Report(diag.Event)
+	// Report takes a drop or, with the message that it is about, a refusal.
+	Report(e diag.Event, about *cm.Message)
 }
 
 // Agent is the communication manager of one port.
@@ -143,11 +145,16 @@ func (a *Agent) send(path cm.Path, m *cm.Message) {
 }
 
 func (a *Agent) dropped(what string, why *diag.Failure) {
-	a.port.Report(diag.Event{Kind: diag.PacketDrop, What: what, Outcome: "dropped", Failure: why})
+	a.port.Report(diag.Event{Kind: diag.PacketDrop, What: what, Outcome: "dropped", Failure: why}, nil)
 }
 
 func (a *Agent) rejected(m *cm.Message, reason cm.RejectReason, why *diag.Failure) {
-	a.port.Report(diag.Event{Kind: diag.ConnectError, What: m.Kind.String(), Outcome: "rejected: " + reason.String(), Failure: why})
+	a.port.Report(Refusal(m, reason, why), m)
+}
+
+// Refusal returns the event for a message that this port rejects.
+func Refusal(m *cm.Message, reason cm.RejectReason, why *diag.Failure) diag.Event {
+	return diag.Event{Kind: diag.ConnectError, What: m.Kind.String(), Outcome: "rejected: " + reason.String(), Failure: why}
 }
 
 func (a *Agent) newConn(peer roce.GID, path cm.Path) *Conn {

@@ -97,9 +97,6 @@ func (c *Conn) Terms() (t Terms, complete bool) {
 	return c.terms, c.state >= reqReceived && c.state <= established
 }
 
-// State describes the connection in a few words.
-func (c *Conn) State() string { return c.state.String() }
-
 func (c *Conn) datagram() bool { return c.request.Kind == cm.SIDRReq }
 
 // enter changes the state, and ends the wait that belonged to the old one.
@@ -211,7 +208,7 @@ func (c *Conn) giveUp() {
 	if !c.datagram() {
 		rej := c.message(cm.REJ)
 		// The GUID lets a peer find the request when we do not know its ID.
-		rej.Reason, rej.Info = cm.RejectTimeout, binary.BigEndian.AppendUint64(nil, c.agent.port.GUID())
+		rej.Reason, rej.Info = cm.RejectTimeout, binary.BigEndian.AppendUint64(nil, c.agent.port.NodeGUID())
 		c.send(rej)
 	}
 	c.enter(closed)

@@ -79,10 +79,10 @@ func (h *host) boot() {
 	})
 }
 
-func (h *host) GUID() uint64                  { return uint64(h.gid[15]) }
-func (h *host) HasGID(g roce.GID) bool        { return g == h.gid }
-func (h *host) HasPartition(k roce.PKey) bool { return k.Matches(roce.DefaultPKey) }
-func (h *host) Report(e diag.Event)           { h.net.reports = append(h.net.reports, e) }
+func (h *host) NodeGUID() uint64                   { return uint64(h.gid[15]) }
+func (h *host) Has(g roce.GID) bool                { return g == h.gid }
+func (h *host) HasPartition(k roce.PKey) bool      { return k.Matches(roce.DefaultPKey) }
+func (h *host) Report(e diag.Event, _ *cm.Message) { h.net.reports = append(h.net.reports, e) }
 
 func (h *host) Scale(d time.Duration) time.Duration { return time.Duration(float64(d) * h.net.scale) }
 

@@ -48,7 +48,7 @@ func (a *Agent) receiveRequest(back cm.Path, m *cm.Message) {
 // has a path that later code can use as it is.
 func (a *Agent) screen(m *cm.Message) (cm.RejectReason, *diag.Failure) {
 	switch p := m.Path; {
-	case !a.port.HasGID(p.Dst):
+	case !a.port.Has(p.Dst):
 		return cm.RejectInvalidGID, ErrBadPath.Because("the request is for GID %v, which is not in this port's table", p.Dst)
 	case p.Src.Is4() != p.Dst.Is4() || p.Src.IsMulticast() || p.Src.Addr().IsUnspecified():
 		return cm.RejectInvalidGID, ErrBadPath.Because("no packet can go from GID %v back to %v", p.Dst, p.Src)
@@ -90,7 +90,7 @@ func (c *Conn) Accept(p cm.Params) error {
 	c.localQPN = p.QPN
 	c.terms.ResponderResources, c.terms.InitiatorDepth = p.ResponderResources, p.InitiatorDepth
 	rep := c.message(cm.REP)
-	rep.Params, rep.GUID, rep.PSN, rep.AckDelay = onWire(p), c.agent.port.GUID(), c.terms.RecvPSN, ackDelay
+	rep.Params, rep.GUID, rep.PSN, rep.AckDelay = onWire(p), c.agent.port.NodeGUID(), c.terms.RecvPSN, ackDelay
 	if c.request.Transport == roce.XRC {
 		rep.XRCQPN, rep.QPN, rep.SRQ = p.QPN, 0, true
 	}

@@ -40,8 +40,8 @@ func (a *Agent) lasting(t roce.Timeout) time.Duration {
 	return a.port.Scale(min(max(t, shortest), serviceTimeout).Duration())
 }
 
-// patience returns how long either end goes on asking.
-func (c *Conn) patience() time.Duration {
+// Patience returns how long either end goes on asking.
+func (c *Conn) Patience() time.Duration {
 	retries := c.request.MaxRetries
 	if c.datagram() {
 		retries = maxRetries
@@ -52,7 +52,7 @@ func (c *Conn) patience() time.Duration {
 // ask sends m and enters a state that waits for the answer.
 func (c *Conn) ask(m *cm.Message, waiting state) {
 	c.enter(waiting)
-	c.deadline.Reset(c.patience())
+	c.deadline.Reset(c.Patience())
 	c.last, c.interval = m, firstResend
 	c.resendNow()
 }
@@ -72,7 +72,7 @@ func (c *Conn) receiveMRA(m *cm.Message) {
 		c.ignore(m)
 		return
 	}
-	c.deadline.Reset(c.agent.lasting(m.ResponseTimeout) + c.patience())
+	c.deadline.Reset(c.agent.lasting(m.ResponseTimeout) + c.Patience())
 }
 
 func (c *Conn) sendMRA(answers cm.Kind) {
@@ -90,7 +90,7 @@ func (c *Conn) conclude(m *cm.Message) {
 
 func (c *Conn) repeatAnswer() {
 	c.send(c.last)
-	c.deadline.Reset(c.patience())
+	c.deadline.Reset(c.Patience())
 }
 
 func (c *Conn) enterTimeWait() {

@@ -1,0 +1,125 @@
+package cma
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/rxed/rxed/internal/nic"
+)
+
+// The ports that an ID gets when it asks for none: Linux's default range.
+const firstEphemeral, lastEphemeral = 32768, 60999
+
+// Bind gives the ID an address, which may be a wildcard, and a port, which may
+// be 0 for any.
+func (id *ID) Bind(addr netip.AddrPort) error {
+	return id.do("rdma_bind_addr", func() error { return id.bind(addr) })
+}
+
+// Confine keeps a new ID to one device, whatever its address.
+func (id *ID) Confine(d *nic.Device) { id.port = id.manager.ports[d.Index] }
+
+func (id *ID) bind(addr netip.AddrPort) error {
+	if id.state != idle {
+		return id.outOfOrder("is not bound")
+	}
+	m, ip, number := id.manager, addr.Addr(), addr.Port()
+	home := place{port: id.port}
+	if !ip.IsUnspecified() {
+		if home = m.locate(ip, id.port); home.port == nil || id.port != nil && id.port != home.port {
+			reason := errNotOurs
+			if number == 0 {
+				reason = errProbed
+			}
+			return reason.Because("%v is not an address of this device: %s", ip, m.describeAddresses())
+		}
+	}
+	if home.port != nil && home.port.Failure() != nil {
+		return errRemoved.Because("%v", home.port.Failure())
+	}
+
+	var err error
+	if number == 0 {
+		number, err = id.freePort()
+	} else {
+		err = id.checkPort(addr, id.options.reuseAddr)
+	}
+	if err != nil {
+		return err
+	}
+	service := id.space.Service(number)
+	m.holders[service] = append(m.holders[service], id)
+	id.state, id.local, id.holdsPort = bound, netip.AddrPortFrom(ip, number), true
+	id.settle(home)
+	return nil
+}
+
+// settle puts the ID on a device, if home has one.
+func (id *ID) settle(home place) {
+	if id.port = home.port; id.port != nil {
+		id.path.Src, id.path.PKey = home.gid, id.port.PKey(0)
+	}
+}
+
+func (id *ID) freePort() (uint16, error) {
+	const count = lastEphemeral - firstEphemeral + 1
+	start := id.manager.rand.IntN(count)
+	for i := range count {
+		if number := uint16(firstEphemeral + (start+i)%count); id.manager.holders[id.space.Service(number)] == nil {
+			return number, nil
+		}
+	}
+	return 0, errNoPorts.Because("all %v ports from %d to %d are taken", id.space, firstEphemeral, lastEphemeral)
+}
+
+// checkPort finds out whether id may have addr beside the others on that port.
+func (id *ID) checkPort(addr netip.AddrPort, share bool) error {
+	for _, other := range slices.Clone(id.manager.holders[id.space.Service(addr.Port())]) {
+		if other == id || share && other.options.reuseAddr || !id.overlaps(addr.Addr(), other) {
+			continue
+		}
+		if other.Reap != nil {
+			other.Reap()
+		}
+		if other.holdsPort {
+			return errPortTaken.Because("%v is taken: %s has an ID at %v, which %v", addr, whose(other.PID), other.local, other.state)
+		}
+	}
+	return nil
+}
+
+// overlaps reports whether a request could be for both id, were it at addr, and other.
+func (id *ID) overlaps(addr netip.Addr, other *ID) bool {
+	if id.port != nil && other.port != nil && id.port != other.port {
+		return false
+	}
+	theirs := other.local.Addr()
+	return covers(addr, id.options.v6Only, theirs) || covers(theirs, other.options.v6Only, addr)
+}
+
+// covers reports whether an ID that is bound to addr hears requests for dst.
+func covers(addr netip.Addr, v6Only bool, dst netip.Addr) bool {
+	if dst = dst.Unmap(); !addr.IsUnspecified() {
+		return addr.Unmap() == dst
+	}
+	return addr.Is4() == dst.Is4() || addr.Is6() && !v6Only
+}
+
+func (id *ID) releasePort() {
+	if !id.holdsPort {
+		return
+	}
+	id.holdsPort = false
+	remove(id.manager.holders, id.space.Service(id.local.Port()), id)
+}
+
+// remove takes v off one of a map's lists, and an empty list off the map.
+func remove[K, V comparable](lists map[K][]V, key K, v V) {
+	if lists[key] = without(lists[key], v); len(lists[key]) == 0 {
+		delete(lists, key)
+	}
+}
+
+func without[V comparable](list []V, v V) []V {
+	return slices.DeleteFunc(list, func(e V) bool { return e == v })
+}

@@ -1,0 +1,77 @@
+// Package ucma is /dev/infiniband/rdma_cm: it turns the commands that librdmacm
+// writes into calls on package cma, and queues the events that come back.
+//
+// All of its state belongs to the fabric's lock.
+package ucma
+
+import (
+	"os"
+	"syscall"
+
+	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/kernel/cma"
+	"github.com/rxed/rxed/internal/kernel/task"
+	"github.com/rxed/rxed/internal/nic"
+)
+
+// The limits of one channel.
+const (
+	maxUnread = 1 << 18 // events, past which the program can cause no more
+	maxGroups = 1 << 16
+)
+
+var (
+	errMalformed   = &diag.Reason{Name: "cm_malformed_command", Errno: syscall.EINVAL}
+	errBadPointer  = &diag.Reason{Name: "cm_bad_pointer", Errno: syscall.EFAULT}
+	errNoRoom      = &diag.Reason{Name: "cm_response_too_short", Errno: syscall.ENOSPC}
+	errUnsupported = &diag.Reason{Name: "cm_unsupported", Errno: syscall.ENOSYS, Routine: true}
+	errNoSuchID    = &diag.Reason{Name: "cm_no_such_id", Errno: syscall.ENOENT}
+	errTooMany     = &diag.Reason{Name: "cm_channel_full", Errno: syscall.ENOMEM}
+	// librdmacm tries AF_IB as it starts, and does without.
+	errFamily = &diag.Reason{Name: "cm_address_family", Errno: syscall.EAFNOSUPPORT, Routine: true}
+)
+
+type driver struct {
+	manager *cma.Manager
+	fabric  *nic.Fabric
+
+	channels   map[task.FileID]*channel
+	lastHandle uint32
+}
+
+// NewDriver returns the driver of the rdma_cm node.
+func NewDriver(m *cma.Manager) task.Driver {
+	return &driver{manager: m, fabric: m.Fabric(), channels: map[task.FileID]*channel{}}
+}
+
+func (d *driver) Open(*task.Process) (task.File, *os.File, error) {
+	b, theirs, err := newBell()
+	if err != nil {
+		return nil, nil, err
+	}
+	c := &channel{
+		driver: d, bell: b, ids: map[uint32]*cmID{}, groups: map[uint32]*group{},
+		released: make(chan struct{}),
+	}
+	d.fabric.Lock()
+	d.channels[b.id] = c
+	d.fabric.Unlock()
+	go func() {
+		b.awaitHangUp()
+		d.fabric.Lock()
+		c.release()
+		d.fabric.Unlock()
+		b.pipe.Close()
+	}()
+	return c, theirs, nil
+}
+
+// newHandle returns a handle that c does not use. They count up through all
+// channels, since an ID keeps its own when it migrates.
+func (d *driver) newHandle(c *channel) uint32 {
+	d.lastHandle++
+	for c.ids[d.lastHandle] != nil || c.groups[d.lastHandle] != nil {
+		d.lastHandle++
+	}
+	return d.lastHandle
+}

@@ -1,0 +1,117 @@
+package ucma
+
+import (
+	"context"
+	"encoding/binary"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/kernel/abi"
+	"github.com/rxed/rxed/internal/kernel/task"
+)
+
+const headerSize = 8
+
+// A request is one write(2).
+type request struct {
+	*channel
+	ctx    context.Context
+	proc   *task.Process
+	fd     int
+	verb   string
+	header abi.CMHeader
+	body   []byte
+}
+
+// Call implements task.File.
+func (c *channel) Call(ctx context.Context, p *task.Process, call task.Call) task.Result {
+	if call.Op != task.Write {
+		return task.Result{Errno: syscall.ENOTTY}
+	}
+	r := &request{channel: c, ctx: ctx, proc: p, fd: call.FD, verb: "a write to rdma_cm"}
+	malformed := r.read(call.Addr, call.Len)
+
+	c.fabric.Lock()
+	defer c.fabric.Unlock()
+	var err error
+	switch command, known := commands[r.header.Cmd]; {
+	case c.failed:
+		err = syscall.EIO
+	case c.gone && r.header.Cmd != abi.CMGetEvent:
+		err = syscall.EBADF
+	case malformed != nil:
+		err = r.refuse(malformed)
+	case !known:
+		err = r.refuse(errUnsupported.Because("rdma_cm has no command %d", r.header.Cmd))
+	default:
+		r.verb = command.verb
+		err = command.run(r)
+	}
+	if err != nil {
+		return task.Result{Errno: diag.Errno(err)}
+	}
+	return task.Result{Value: int64(call.Len)}
+}
+
+func (r *request) read(addr, n uint64) *diag.Failure {
+	const longest = 1024 // no command comes near; the rest of a longer one is ignored
+	if n < headerSize {
+		return errMalformed.Because("%d bytes are too few for a command", n)
+	}
+	b := make([]byte, min(n, longest))
+	if err := r.proc.Mem.CopyIn(addr, b); err != nil {
+		return errBadPointer.Because("cannot read the command at %#x: %v", addr, err)
+	}
+	r.header = decode[abi.CMHeader](b)
+	if uint64(r.header.In) > n-headerSize {
+		return errMalformed.Because("the command says that it has %d bytes, and %d were written", r.header.In, n-headerSize)
+	}
+	r.body = b[headerSize:min(len(b), headerSize+int(r.header.In))]
+	return nil
+}
+
+// refuse reports a failure that is found here. Those of package cma report themselves.
+func (r *request) refuse(why *diag.Failure) error {
+	r.fabric.Publish(diag.Event{
+		Kind: diag.VerbRefused, PID: r.proc.PID, What: r.verb, Outcome: unix.ErrnoName(why.Reason.Errno), Failure: why,
+	})
+	return why
+}
+
+// reply stores as much of a response as the library has room for.
+func (r *request) reply(addr uint64, response any) error {
+	b := encode(response)
+	if err := r.proc.Mem.CopyOut(addr, b[:min(len(b), int(r.header.Out))]); err != nil {
+		return r.refuse(errBadPointer.Because("cannot store the response at %#x: %v", addr, err))
+	}
+	return nil
+}
+
+// withID runs a command on the ID that it names.
+func (r *request) withID(handle uint32, run func(*cmID) error) error {
+	return r.withIDOf(r.channel, handle, run)
+}
+
+func (r *request) withIDOf(c *channel, handle uint32, run func(*cmID) error) error {
+	id := c.ids[handle]
+	if id == nil {
+		return r.refuse(errNoSuchID.Because("the channel has no ID %d", handle))
+	}
+	id.PID = r.proc.PID // a server may have forked
+	return run(id)
+}
+
+// decode reads a T. What b lacks of it, as from an older library, is zero.
+func decode[T any](b []byte) (v T) {
+	whole := make([]byte, binary.Size(v))
+	copy(whole, b)
+	_, _ = binary.Decode(whole, binary.NativeEndian, &v) // it is long enough
+	return v
+}
+
+func encode(v any) []byte {
+	b, _ := binary.Append(nil, binary.NativeEndian, v) // every abi type has a fixed size
+	return b
+}

@@ -28,8 +28,11 @@ type Attr struct {
 	Data uint64
 }
 
-// AttrMandatory marks an attribute that the kernel may not ignore.
-const AttrMandatory = 1 // UVERBS_ATTR_F_MANDATORY
+// The kernel may not ignore a mandatory attribute, and marks those that it fills.
+const (
+	AttrMandatory   = 1 // UVERBS_ATTR_F_MANDATORY
+	AttrValidOutput = 2 // UVERBS_ATTR_F_VALID_OUTPUT
+)
 
 // Object is a class of things that have methods.
 type Object uint16

@@ -10,8 +10,11 @@ type RegMR struct {
 	AccessFlags uint32
 }
 
-// AccessOptional covers the access flags that a device is free to ignore.
-const AccessOptional = 0x3ff00000 // IB_UVERBS_ACCESS_OPTIONAL_RANGE
+// The access flags that a device is free to ignore.
+const (
+	AccessHugeTLB  = 1 << 7     // IB_UVERBS_ACCESS_HUGETLB
+	AccessOptional = 0x3ff00000 // IB_UVERBS_ACCESS_OPTIONAL_RANGE
+)
 
 // RegMRResp is struct ib_uverbs_reg_mr_resp.
 type RegMRResp struct {

@@ -52,12 +52,13 @@ const (
 
 // The first page of each region that libmlx5 maps from the device file.
 const (
-	Mlx5PageRegular   = 0x000 // MLX5_IB_MMAP_REGULAR_PAGE << 8
-	Mlx5PageNonCached = 0x300 // MLX5_IB_MMAP_NC_PAGE << 8
-	Mlx5PageCoreClock = 0x500 // MLX5_IB_MMAP_CORE_CLOCK << 8
-	Mlx5PageDynamic   = 0x600 // MLX5_IB_MMAP_ALLOC_WC << 8
-	Mlx5PageClockInfo = 0x700 // MLX5_IB_MMAP_CLOCK_INFO << 8
-	Mlx5PageDeviceMem = 0x800 // MLX5_IB_MMAP_DEVICE_MEM << 8
+	Mlx5PageRegular    = 0x000 // MLX5_IB_MMAP_REGULAR_PAGE << 8
+	Mlx5PageContiguous = 0x100 // from libmlx5 alone
+	Mlx5PageNonCached  = 0x300 // MLX5_IB_MMAP_NC_PAGE << 8
+	Mlx5PageCoreClock  = 0x500 // MLX5_IB_MMAP_CORE_CLOCK << 8
+	Mlx5PageDynamic    = 0x600 // MLX5_IB_MMAP_ALLOC_WC << 8
+	Mlx5PageClockInfo  = 0x700 // MLX5_IB_MMAP_CLOCK_INFO << 8
+	Mlx5PageDeviceMem  = 0x800 // MLX5_IB_MMAP_DEVICE_MEM << 8
 )
 
 // Mlx5ClockInfo is struct mlx5_ib_clock_info, which turns a completion's

@@ -90,6 +90,9 @@ type ModifyQP struct {
 	_                [2]byte
 }
 
+// QPRateLimit is the bit of ModifyQP's mask for that.
+const QPRateLimit = 1 << 25 // IBV_QP_RATE_LIMIT
+
 // QueryQP is struct ib_uverbs_query_qp.
 type QueryQP struct {
 	_        uint64

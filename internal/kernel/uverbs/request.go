@@ -1,15 +1,17 @@
 package uverbs
 
 import (
+	"context"
 	"encoding/binary"
-	"os"
 	"slices"
 	"syscall"
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
 	"github.com/rxed/rxed/internal/kernel/task"
+	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/internal/nic/mem"
+	"github.com/rxed/rxed/roce"
 )
 
 var (
@@ -28,32 +30,37 @@ const (
 // A request is one ioctl: its attributes, and the reply so far.
 //
 // The first attribute that is missing or malformed sets err, and reads as zero.
-// So a verb reads all its arguments, and checks err once before it acts.
+// So a verb reads all its arguments, and do checks err once before it acts.
 type request struct {
+	*file
+	ctx    context.Context
 	proc   *task.Process
 	addr   uint64
 	header abi.IoctlHeader
 	attrs  []abi.Attr
 	err    error
 
+	verb string
+	qpn  roce.QPN // of the QP that it concerns, if any
+
 	outputs  []mem.Span
 	installs []task.Install
+	undo     func() // takes back what the verb made
 }
 
-// readRequest copies in the header and attributes at addr.
-func readRequest(p *task.Process, addr uint64) (*request, error) {
-	r := &request{proc: p, addr: addr}
-	decode(r.copyIn(addr, headerSize), &r.header)
-	if r.err != nil {
-		return nil, r.err
+func (r *request) device() *nic.Device { return r.owner.Device }
+
+// read copies in the header and the attributes.
+func (r *request) read() {
+	decode(r.copyIn(r.addr, headerSize), &r.header)
+	switch h := r.header; {
+	case r.err != nil:
+	case int(h.Length) != headerSize+attrSize*int(h.NumAttrs) || h.Length > maxIoctlSize:
+		r.fail(errMalformed.Because("the command is %d bytes long and has %d attributes", h.Length, h.NumAttrs))
+	default:
+		r.attrs = make([]abi.Attr, h.NumAttrs)
+		decode(r.copyIn(r.addr+headerSize, attrSize*len(r.attrs)), r.attrs)
 	}
-	h := r.header
-	if int(h.Length) != headerSize+attrSize*int(h.NumAttrs) || h.Length > maxIoctlSize {
-		return nil, errMalformed.Because("the command is %d bytes long and has %d attributes", h.Length, h.NumAttrs)
-	}
-	r.attrs = make([]abi.Attr, h.NumAttrs)
-	decode(r.copyIn(addr+headerSize, attrSize*len(r.attrs)), r.attrs)
-	return r, r.err
 }
 
 func (r *request) fail(err error) {
@@ -133,10 +140,20 @@ func input[T any](r *request, id abi.AttrID) (v T) {
 	return v
 }
 
+// inputPrefix returns a structure of which older libraries send only a part.
+func inputPrefix[T any](r *request, id abi.AttrID) (v T) {
+	decode(r.bytes(id), &v)
+	return v
+}
+
+// resize returns n bytes: those of b, and then zeros.
+func resize(b []byte, n int) []byte {
+	return append(b, make([]byte, max(n-len(b), 0))...)[:n]
+}
+
 // decode fills v from b, as if b went on with zeros.
 func decode(b []byte, v any) {
-	b = append(b, make([]byte, max(binary.Size(v)-len(b), 0))...)
-	_, _ = binary.Decode(b, binary.NativeEndian, v) // b is long enough
+	_, _ = binary.Decode(resize(b, binary.Size(v)), binary.NativeEndian, v) // that is long enough
 }
 
 func encode(v any) []byte {
@@ -152,37 +169,37 @@ func (r *request) room(id abi.AttrID) int {
 	return 0
 }
 
+// fits returns how much of v the program will get.
+func (r *request) fits(id abi.AttrID, v any) uint32 { return uint32(min(r.room(id), binary.Size(v))) }
+
 // output returns v to the program, if it asked. An older library gets the part
 // that it knows, and a newer one zeros for what rxed does not.
 func (r *request) output(id abi.AttrID, v any) {
 	if n := r.room(id); n > 0 {
-		b := make([]byte, n)
-		copy(b, encode(v))
-		r.outputs = append(r.outputs, mem.Span{Addr: r.word(id), Data: b})
+		a := &r.attrs[r.index(id)]
+		a.Flags |= abi.AttrValidOutput // which libibverbs passes on to Valgrind
+		r.outputs = append(r.outputs, mem.Span{Addr: a.Data, Data: resize(encode(v), n)})
 	}
 }
 
 // outputHandle returns a new object's handle in the attribute itself.
 func (r *request) outputHandle(id abi.AttrID, h handle) {
-	_, addr := r.attr(id)
-	r.outputs = append(r.outputs, mem.Span{Addr: addr, Data: encode(uint64(h))})
+	if r.attr(id); r.err == nil {
+		r.attrs[r.index(id)].Data = uint64(h)
+	}
 }
 
-// commit copies the outputs to the program.
-func (r *request) commit() error {
-	for _, out := range r.outputs {
+// commit copies the outputs to the program, and then the attributes.
+func (r *request) commit() {
+	if len(r.outputs) == 0 && r.undo == nil {
+		return
+	}
+	for _, out := range append(r.outputs, mem.Span{Addr: r.addr + headerSize, Data: encode(r.attrs)}) {
 		if r.err != nil {
-			break
+			return
 		}
 		if err := r.proc.Mem.CopyOut(out.Addr, out.Data); err != nil {
 			r.fail(errBadPointer.Because("cannot write %d bytes of the response at %#x: %v", len(out.Data), out.Addr, err))
 		}
 	}
-	return r.err
-}
-
-// install gives the program a descriptor for f, whose number goes in the size
-// bytes at addr.
-func (r *request) install(f *os.File, addr uint64, size int, lastWords []byte) {
-	r.installs = append(r.installs, task.Install{File: f, Addr: addr, Size: size, LastWords: lastWords})
 }

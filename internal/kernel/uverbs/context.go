@@ -1,0 +1,69 @@
+package uverbs
+
+import (
+	"github.com/rxed/rxed/internal/kernel/abi"
+	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/nic/mkey"
+)
+
+const (
+	completionVectors = 63
+	cacheLine         = 64
+	// cqeVersion 1 names a CQE's queue by the library's own index for it.
+	cqeVersion = 1
+)
+
+// libmlx5 refuses a QP that passes the limits it is told of, with a bare EINVAL.
+// It uses these for nothing else, so they are set above the card's: the request
+// then reaches rxed, which gives the same errno and can say why.
+const (
+	toldSendWQE    = 8 << 10
+	toldRecvWQE    = 2 << 10
+	toldSendBlocks = 32 * nic.MaxWRs
+	toldRecvWRs    = 8 * nic.MaxWRs
+)
+
+func getContext(r *request) error {
+	cmd := inputPrefix[abi.Mlx5Context](r, abi.DriverIn)
+	if cmd.Flags&abi.Mlx5ContextDevx != 0 {
+		// ibv_open_device asks for it too, and then goes without.
+		r.verb = "mlx5dv_open_device"
+		return r.refuse(errUnsupported.Because("rxed has no DEVX"))
+	}
+	return r.do(func() error {
+		switch {
+		case r.hasContext:
+			return errMalformed.Because("the descriptor has a context already")
+		case cmd.MaxCQEVersion < cqeVersion:
+			return errUnsupported.Because("the library reads CQEs of version %d, and rxed writes version %d", cmd.MaxCQEVersion, cqeVersion)
+		}
+		r.hasContext, r.undo = true, func() { r.hasContext = false }
+		r.describeContext(abi.DriverOut, staticRegisters)
+		return nil
+	})
+}
+
+// queryContext serves ibv_import_device. The importer cannot share the
+// registers that the first library maps, so it allocates its own.
+func queryContext(r *request) error {
+	return r.do(func() error {
+		r.describeContext(abi.QueryContextOut, 0)
+		return nil
+	})
+}
+
+func (r *request) describeContext(id abi.AttrID, registers uint32) {
+	resp := abi.Mlx5ContextResp{
+		QPTabSize: nic.MaxQPs, CacheLineSize: cacheLine, NumPorts: 1, CQEVersion: cqeVersion,
+		MaxSQDescSz: toldSendWQE, MaxRQDescSz: toldRecvWQE, MaxSendWQEBB: toldSendBlocks, MaxRecvWR: toldRecvWRs,
+		MaxSRQRecvWR: nic.MaxSRQWRs + 1,
+		BFRegSize:    blueFlameSize, TotBfregs: registers, NumDynBfregs: threadRegisters, LogUARSize: logUARSize, NumUarsPerPage: 1,
+		CmdsSuppUhw: abi.Mlx5AnswersQuery | abi.Mlx5AnswersCreateAH, EthMinInline: abi.Mlx5InlineModeNone,
+		ClockInfoVersions: abi.Mlx5ClockInfoVersion,
+		CompMask:          abi.Mlx5HasDumpFillMkey, DumpFillMkey: mkey.NullKey,
+	}
+	resp.ResponseLength = r.fits(id, resp)
+	r.output(id, resp)
+	r.output(abi.ContextCompVectors, uint32(completionVectors))
+	r.output(abi.ContextCoreSupport, uint64(abi.OptionalMRAccess))
+}

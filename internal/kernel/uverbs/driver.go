@@ -1,0 +1,139 @@
+// Package uverbs plays Linux's ib_uverbs and mlx5_ib for the stock libmlx5: it
+// turns the ioctls on /dev/infiniband/uverbsN into calls on a card.
+//
+// An open node is a memfd, so that the library can map its doorbell pages with
+// no trap. Locks nest in this order: a file's, the fabric's, a channel's.
+package uverbs
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/kernel/task"
+	"github.com/rxed/rxed/internal/nic"
+)
+
+// A thread waits for the last close of each open node, and Go allows a process
+// 10,000 of them.
+const maxFiles = 8192
+
+var openFiles atomic.Int32
+
+var (
+	errTooManyFiles = &diag.Reason{Name: "too_many_contexts", Errno: syscall.ENFILE}
+	errNoResources  = &diag.Reason{Name: "rxed_out_of_resources", Errno: syscall.ENOMEM, Fix: "raise rxed's own limits, such as ulimit -n"}
+)
+
+type driver struct{ device *nic.Device }
+
+// NewDriver returns the driver of a device's uverbs node.
+func NewDriver(d *nic.Device) task.Driver { return driver{d} }
+
+// A file is an open node: one context, shared by all who hold the descriptor.
+type file struct {
+	owner    *nic.Context
+	released chan struct{}
+
+	mu         sync.Mutex // held by each command
+	closed     bool
+	hasContext bool // the library has asked for it
+	pages      *pages
+	objects    map[handle]any
+	lastHandle handle
+	regions    map[uint32]*region // by lkey
+	channels   map[task.FileID]*channel
+
+	// The card reads these, so they change only under the fabric's lock too.
+	asyncChannels []*channel
+	toldOfFailure bool
+}
+
+// Open implements task.Driver.
+func (d driver) Open(p *task.Process) (task.File, *os.File, error) {
+	f := &file{
+		released: make(chan struct{}),
+		objects:  map[handle]any{}, regions: map[uint32]*region{}, channels: map[task.FileID]*channel{},
+	}
+	fabric := d.device.Fabric()
+	fabric.Lock()
+	defer fabric.Unlock()
+	theirs, err := f.open(d.device, p)
+	if failure, ok := errors.AsType[*diag.Failure](err); ok {
+		return nil, nil, fabric.Execute(nic.Call{Verb: openDevice, Device: d.device.Name, PID: p.PID}, func() error { return failure })
+	}
+	return f, theirs, err
+}
+
+func (f *file) open(d *nic.Device, p *task.Process) (theirs *os.File, err error) {
+	if openFiles.Load() >= maxFiles {
+		return nil, errTooManyFiles.Because("%d contexts are open, the limit", maxFiles)
+	}
+	if f.owner, err = d.Open(p.PID, f.portEvent); err != nil {
+		return nil, err
+	}
+	if f.pages, theirs, err = newPages(d.Fabric().Epoch()); err != nil {
+		f.owner.Close()
+		return nil, errNoResources.Because("rxed cannot make the device's pages: %v", err)
+	}
+	openFiles.Add(1)
+	go f.awaitLastClose()
+	return theirs, nil
+}
+
+func (f *file) awaitLastClose() {
+	f.pages.awaitLastClose()
+	f.Close()
+	f.pages.free()
+	openFiles.Add(-1)
+	close(f.released)
+}
+
+// Released implements task.File.
+func (f *file) Released() <-chan struct{} { return f.released }
+
+// Close implements task.File.
+func (f *file) Close() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.closed {
+		return
+	}
+	fabric := f.owner.Device.Fabric()
+	fabric.Lock()
+	f.owner.Close()
+	f.portEvent(diag.DeviceFatal)
+	fabric.Unlock()
+
+	for _, c := range f.channels {
+		c.close()
+	}
+	for _, o := range f.objects {
+		if x, ok := o.(*domain); ok {
+			x.forget(f)
+		}
+	}
+	f.closed, f.objects, f.regions, f.channels = true, nil, nil, nil
+}
+
+// Call implements task.File.
+func (f *file) Call(ctx context.Context, p *task.Process, c task.Call) task.Result {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	r := &request{file: f, ctx: ctx, proc: p, addr: c.Addr, verb: "ioctl"}
+	if c.Op == task.Write {
+		r.verb = "write"
+		r.fail(errUnsupported.Because("commands must come by ioctl, as they do from rdma-core 22 on"))
+	}
+	if err := r.serve(); err != nil {
+		for _, in := range r.installs {
+			in.File.Close()
+		}
+		return task.Result{Errno: diag.Errno(err)}
+	}
+	return task.Result{Install: r.installs}
+}

@@ -1,0 +1,120 @@
+package uverbs
+
+import (
+	"syscall"
+
+	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/kernel/abi"
+	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/qp"
+	"github.com/rxed/rxed/roce"
+)
+
+var errBadQP = &diag.Reason{Name: "bad_qp_init_attr", Errno: syscall.EINVAL}
+
+type queuePair struct {
+	*nic.QP
+	events    source
+	signalAll bool // which the library sees to
+}
+
+func (q *queuePair) forget(*file) any {
+	return abi.DestroyQueueResp{EventsReported: q.events.retire()}
+}
+
+func createQP(r *request) error {
+	cmd := inputPrefix[abi.Mlx5CreateQP](r, abi.DriverIn)
+	flags := r.optional(abi.CreateQPFlags)
+	q := &queuePair{
+		events:    r.asyncSource(abi.CreateQPEventFD, r.number(abi.CreateQPUserHandle)),
+		signalAll: flags&abi.QPSignalAll != 0,
+	}
+	config := nic.QPConfig{
+		Type: r.qpType(), UserIndex: cmd.Uidx, OnEvent: q.events.async,
+		BlockOwnMulticast: flags&abi.QPBlockMulticastLoopback != 0,
+	}
+	r.checkQPFlags(flags, cmd.Flags)
+	r.attachQP(&config)
+	if config.Type != qp.XRCRecv {
+		r.sizeQP(&config, &cmd, input[abi.QPCap](r, abi.CreateQPCap))
+	}
+	if cmd.Flags&abi.Mlx5QPScatterCQE != 0 {
+		config.ScatterRecv = config.Type == qp.RC || config.Type == qp.UC
+		// The data of an unsignalled READ would have no CQE to travel in.
+		config.ScatterSend = config.Type == qp.RC && (q.signalAll || cmd.Flags&abi.Mlx5QPAllowScatterCQE != 0)
+	}
+	return r.do(func() (err error) {
+		var resp abi.Mlx5CreateQPResp
+		if config.Register, resp.BfregIndex, err = r.pages.sendRegister(&cmd); err != nil {
+			return err
+		}
+		if q.QP, err = r.owner.CreateQP(config); err != nil {
+			return err
+		}
+		r.outputHandle(abi.CreateQPHandle, r.add(q))
+		r.output(abi.CreateQPCapOut, capsOut(config.Caps))
+		r.output(abi.CreateQPNumber, uint32(q.Number))
+		r.output(abi.DriverOut, resp)
+		return nil
+	})
+}
+
+func (r *request) qpType() qp.Type {
+	n := r.number(abi.CreateQPType)
+	switch t := qp.Type(n); {
+	case n == abi.QPTypeRawPacket:
+		r.fail(errUnsupported.Because("rxed has no raw packet QPs"))
+	case n == abi.QPTypeDriver:
+		r.fail(errUnsupported.Because("rxed has no dynamically connected QPs"))
+	case uint64(t) != n || !t.Valid():
+		r.fail(errBadQP.Because("qp_type is %d, which is not a type of QP", n))
+	}
+	return qp.Type(n)
+}
+
+func (r *request) checkQPFlags(core uint64, driver uint32) {
+	const knownDriver = abi.Mlx5QPScatterCQE | abi.Mlx5QPAllowScatterCQE | abi.Mlx5QPBfregIndex | abi.Mlx5QPUARPage
+	switch core &^= abi.QPSignalAll | abi.QPBlockMulticastLoopback; {
+	case core != 0:
+		r.fail(errUnsupported.Because("rxed has no QPs with create_flags %#x", core))
+	case r.has(abi.CreateQPSourceQPN) || r.has(abi.CreateQPIndTable):
+		r.fail(errUnsupported.Because("rxed has no QPs with a source_qpn or an rwq_ind_tbl"))
+	case driver&abi.Mlx5QPSignature != 0:
+		r.fail(errBadQP.Because("MLX5_QP_SIGNATURE is set in the environment, and rxed does not take signed WQEs"))
+	case driver&^knownDriver != 0:
+		r.fail(errUnsupported.Because("rxed has no QPs with mlx5 flags %#x", driver&^knownDriver))
+	}
+}
+
+// attachQP finds the objects that a QP of its type depends on.
+func (r *request) attachQP(config *nic.QPConfig) {
+	cq := func(field string, id abi.AttrID) *nic.CQ {
+		if cq := object[*completionQueue](r, field, id); cq != nil {
+			return cq.CQ
+		}
+		return nil
+	}
+	if config.Type == qp.XRCRecv {
+		if x := object[*domain](r, "xrcd", abi.CreateQPXRCD); x != nil {
+			config.XRCD = x.XRCD
+		}
+		return
+	}
+	config.PD, config.SendCQ = object[*nic.PD](r, "pd", abi.CreateQPPD), cq("send_cq", abi.CreateQPSendCQ)
+	if config.Type == qp.XRCSend {
+		return
+	}
+	if config.RecvCQ = cq("recv_cq", abi.CreateQPRecvCQ); r.has(abi.CreateQPSRQ) {
+		if s := object[*sharedQueue](r, "srq", abi.CreateQPSRQ); s != nil {
+			config.SRQ = s.SRQ
+		}
+	}
+}
+
+func multicast(change func(*nic.QP, roce.GID) error) func(*request) error {
+	return func(r *request) error {
+		cmd := input[abi.Mcast](r, abi.CoreIn)
+		q := lookup[*queuePair](r, "qp", cmd.QPHandle)
+		return r.do(func() error { return change(q.QP, cmd.GID) })
+	}
+}

@@ -54,10 +54,12 @@ func ExampleError() {
 	check(a.PostSend(qp.SendWR{Opcode: qp.Write, Inline: []byte("hello"), Remote: target.Remote(0)}))
 
 	_, err := cq.Wait(context.Background())
-	fmt.Println(errors.Is(err, rxe.Reason("key_wrong_pd")))
-	fmt.Println(err)
+	if failure, ok := errors.AsType[*rxe.Error](err); ok {
+		fmt.Println(failure.Reason)
+		fmt.Println(failure.Detail)
+	}
 	// Output:
-	// true
+	// key_wrong_pd
 	// RDMA WRITE failed with remote access error: rkey 0x100000 belongs to protection domain 2, but the responder, QP 0x102, is in protection domain 1
 }
 
@@ -74,7 +76,7 @@ func ExampleConfig_virtualClock() {
 	check(q.BringUp(attr))
 
 	check(q.PostSend(qp.SendWR{Opcode: qp.Send}))
-	_, err := cq.Wait(context.Background())
-	fmt.Printf("after %.0f s: %v\n", fabric.Now().Seconds(), err)
-	// Output: after 137 s: SEND failed with transport retry counter exceeded: mlx5_0 has no QP 0x999
+	done, _ := cq.Wait(context.Background())
+	fmt.Printf("after %.0f s: %v\n", fabric.Now().Seconds(), done.Status)
+	// Output: after 137 s: transport retry counter exceeded
 }

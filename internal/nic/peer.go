@@ -11,8 +11,8 @@ import (
 
 var (
 	errNoAddress   = &diag.Reason{Name: "no_such_address", Fix: "check the peer's GID; to reach another rxed or host, give both --udp or --tap"}
-	errNoQP        = &diag.Reason{Name: "no_such_qp"}
-	errPeerRemoved = &diag.Reason{Name: "peer_destroyed"}
+	errNoQP        = &diag.Reason{Name: "no_such_qp", Fix: "dest_qp_num must be the peer's qp_num, and dgid a GID of that QP's device"}
+	errPeerRemoved = &diag.Reason{Name: "peer_destroyed", Fix: transport.ErrPeerGone.Fix}
 )
 
 // Peer implements transport.Directory.

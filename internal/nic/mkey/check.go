@@ -11,12 +11,12 @@ import (
 
 // The ways in which an access fails.
 var (
-	ErrUnknown = &diag.Reason{Name: "key_unknown"}
+	ErrUnknown = &diag.Reason{Name: "key_unknown", Fix: "use mr->lkey for local memory and the peer's mr->rkey for remote; check the byte order in which it was sent"}
 	ErrStale   = &diag.Reason{Name: "key_stale", Fix: "keep memory registered until every request that uses it has completed"}
-	ErrPD      = &diag.Reason{Name: "key_wrong_pd"}
+	ErrPD      = &diag.Reason{Name: "key_wrong_pd", Fix: "register the memory in the QP's protection domain"}
 	ErrQP      = &diag.Reason{Name: "key_wrong_qp"}
 	ErrAccess  = &diag.Reason{Name: "key_lacks_access", Fix: "add the flag where the memory is registered or the window is bound"}
-	ErrRange   = &diag.Reason{Name: "key_out_of_range"}
+	ErrRange   = &diag.Reason{Name: "key_out_of_range", Fix: "check the offset and length, and that the address is one in the memory of the key's owner"}
 	ErrFault   = &diag.Reason{Name: "page_fault"}
 )
 

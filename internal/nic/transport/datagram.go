@@ -8,7 +8,7 @@ import (
 	"github.com/rxed/rxed/roce"
 )
 
-var errQKey = &diag.Reason{Name: "qkey_mismatch"}
+var errQKey = &diag.Reason{Name: "qkey_mismatch", Fix: "wr.ud.remote_qkey must be the receiving QP's qkey"}
 
 const (
 	// ownQKey, in a work request, asks for the sending QP's Q_Key.

@@ -10,7 +10,7 @@ import (
 )
 
 var (
-	errRecvTooSmall = &diag.Reason{Name: "receive_too_small"}
+	errRecvTooSmall = &diag.Reason{Name: "receive_too_small", Fix: "post receives as large as the largest message; on UD, 40 bytes larger for the GRH"}
 	errWriteLength  = &diag.Reason{Name: "write_length_mismatch"}
 	errNoSRQ        = &diag.Reason{Name: "no_such_srq"}
 )

@@ -15,20 +15,22 @@ import (
 
 var (
 	errNak          = &diag.Reason{Name: "remote_nak"}
-	errSilent       = &diag.Reason{Name: "peer_silent"}
+	errSilent       = &diag.Reason{Name: "peer_silent", Fix: "check there that the QP is in RTR or RTS with this QP's number, GID and PSN, that its GID is RoCE v2, and that UDP port 4791 is open"}
 	errPortDown     = &diag.Reason{Name: "port_down"}
 	errPeerNotReady = &diag.Reason{Name: "peer_not_ready", Fix: "move both QPs to RTR before either sends"}
 	errPeerFailed   = &diag.Reason{Name: "peer_in_error"}
-	errPeerType     = &diag.Reason{Name: "peer_type_mismatch"}
-	errPeerTaken    = &diag.Reason{Name: "peer_connected_elsewhere"}
+	errPeerType     = &diag.Reason{Name: "peer_type_mismatch", Fix: "create both QPs with the same qp_type"}
+	errPeerTaken    = &diag.Reason{Name: "peer_connected_elsewhere", Fix: "each QP needs the other's qp_num, and as dgid the GID at the other's sgid_index"}
 	errPSN          = &diag.Reason{Name: "psn_mismatch", Fix: "each side's rq_psn must be the other's sq_psn"}
 	errLost         = &diag.Reason{Name: "packets_lost"}
 	errStarved      = &diag.Reason{Name: "receiver_not_ready", Fix: "post receives before the peer sends, or set rnr_retry to 7 to wait for them"}
 	errStarving     = &diag.Reason{Name: "receiver_never_ready", Fix: "post a receive there; with rnr_retry 7 the sender waits for ever"}
 
 	// ErrPeerGone is the reason when the peer's process has ended.
-	ErrPeerGone = &diag.Reason{Name: "peer_process_gone"}
+	ErrPeerGone = &diag.Reason{Name: "peer_process_gone", Fix: "keep the peer's QP until the last request has completed, as with a final handshake"}
 )
+
+const unknowable = "it is not on this fabric, so why is not known here"
 
 func (q *QP) peer() (*QP, *diag.Failure) { return q.port.Peer(q.route.Dst, q.Attr.DestQP) }
 
@@ -57,10 +59,14 @@ func (q *QP) whyRefused(nak roce.Syndrome) *diag.Failure {
 	if peer := q.mate(); peer != nil && peer.refused != nil {
 		return peer.refused
 	}
+	var detail string
 	if w := q.head; w.Opcode.HasRemote() {
-		return errNak.Because("QP %v at %v answered %v to %d bytes at %#x with rkey %#x", q.Attr.DestQP, q.route.Dst, nak, w.size, w.RemoteAddr, w.RKey)
+		detail = fmt.Sprintf(" at %#x with rkey %#x", w.RemoteAddr, w.RKey)
 	}
-	return errNak.Because("QP %v at %v answered %v to %d bytes", q.Attr.DestQP, q.route.Dst, nak, q.head.size)
+	if q.isOutside {
+		detail += "; " + unknowable
+	}
+	return errNak.Because("QP %v at %v answered %v to %d bytes%s", q.Attr.DestQP, q.route.Dst, nak, q.head.size, detail)
 }
 
 // whySilent explains why the retries ran out.
@@ -72,7 +78,7 @@ func (q *QP) whySilent() *diag.Failure {
 	case absent != nil:
 		return absent
 	case peer == nil:
-		return errSilent.Because("QP %v at %v never acknowledged PSN %d, in %d tries of %v each, sent from %v with hop limit %d; it is not on this fabric, so why is not known here",
+		return errSilent.Because("QP %v at %v never acknowledged PSN %d, in %d tries of %v each, sent from %v with hop limit %d; "+unknowable,
 			q.Attr.DestQP, q.route.Dst, q.unacked, q.Attr.RetryCount+1, q.timeout(), q.route.Src, q.route.HopLimit)
 	}
 	name, ours, theirs := peer.Name(), q.port.PKey(q.Attr.PKeyIndex), peer.port.PKey(peer.Attr.PKeyIndex)
@@ -96,7 +102,7 @@ func (q *QP) whySilent() *diag.Failure {
 	case peer.Attr.DestQP != q.Number:
 		return errPeerTaken.Because("the responder, %s, sends its answers to QP %v: its dest_qp_num is not this QP", name, peer.Attr.DestQP)
 	case peer.Attr.RecvPSN != q.Attr.SendPSN:
-		return errPSN.Because("this QP began at sq_psn %d, but the responder, %s, has rq_psn %d", q.Attr.SendPSN, name, peer.Attr.RecvPSN)
+		return q.psnMismatch(peer)
 	}
 	return errLost.Because("the responder, %s, is ready and expects PSN %d, but PSN %d or its answer was lost in all %d tries", name, peer.expected, q.unacked, q.Attr.RetryCount+1)
 }
@@ -146,5 +152,18 @@ func (q *QP) compareMTUs() {
 			Kind: diag.Warning, What: fmt.Sprintf("a message over %v bytes", min(peer.Attr.PathMTU, q.Attr.PathMTU)), Outcome: "remote invalid request error (9)",
 			Failure: errMTU.Because("this QP has a path MTU of %v%s", q.Attr.PathMTU, q.peerMTU()),
 		})
+	}
+}
+
+func (q *QP) psnMismatch(responder *QP) *diag.Failure {
+	return errPSN.Because("this QP began at sq_psn %d, but the responder, %s, has rq_psn %d", q.Attr.SendPSN, responder.Name(), responder.Attr.RecvPSN)
+}
+
+// comparePSNs warns, at a responder's first packet, of a requester that starts
+// behind it. Nothing else would: its requests are acknowledged, and complete.
+func (q *QP) comparePSNs() {
+	if peer := q.mate(); peer != nil && peer.Attr.SendPSN != q.Attr.RecvPSN && !peer.warnedPSN {
+		peer.warnedPSN = true
+		peer.publish(diag.Event{Kind: diag.Warning, What: "requests are taken for duplicates, and never executed", Failure: peer.psnMismatch(q)})
 	}
 }

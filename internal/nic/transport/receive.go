@@ -9,7 +9,7 @@ import (
 var (
 	errNotReceiving = &diag.Reason{Name: "qp_not_receiving", Routine: true}
 	errStranger     = &diag.Reason{Name: "not_the_peer", Routine: true}
-	errPKey         = &diag.Reason{Name: "pkey_mismatch"}
+	errPKey         = &diag.Reason{Name: "pkey_mismatch", Fix: "choose a pkey_index of the same partition on both sides"}
 )
 
 // Receive hands q a packet with a good ICRC; raw is the same as bytes. Both must

@@ -38,6 +38,7 @@ type requester struct {
 	rnrSince            time.Duration
 	rnrNaks             int
 	warnedRNR           bool
+	warnedPSN           bool
 	sharesWindow        bool
 
 	unsignalled int

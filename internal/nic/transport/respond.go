@@ -65,7 +65,9 @@ func (q *QP) handleRequest(p *roce.Packet) {
 		}
 		return
 	case ahead < 0:
-		q.count(diag.DuplicateRequest)
+		if q.count(diag.DuplicateRequest); !q.heard {
+			q.comparePSNs()
+		}
 		q.repeat(p)
 		return
 	}

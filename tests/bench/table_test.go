@@ -1,0 +1,84 @@
+//go:build bench
+
+// Package bench measures rxed beside its peers. It fails if a program does, and
+// never because of a figure.
+package bench
+
+import (
+	"flag"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rxed/rxed/tests/internal/harness"
+)
+
+var rounds = flag.Int("rounds", 5, "how often to take each measurement")
+
+func TestMain(m *testing.M) {
+	fmt.Println("| Work | Median (least to most) | Beside | Median (least to most) | Ratio |\n|---|---|---|---|---|")
+	harness.Main(m)
+}
+
+// A gauge is one thing to measure.
+type gauge struct {
+	name string
+	read func() float64
+}
+
+// compare reads the gauges in turn, round after round, so that the machine's moods
+// fall on all alike. It prints the first beside each of the others.
+func compare(unit string, gauges ...gauge) {
+	readings := make([][]float64, len(gauges))
+	for range *rounds {
+		for i, g := range gauges {
+			readings[i] = append(readings[i], g.read())
+		}
+	}
+	ours, text := summarise(readings[0], unit)
+	if len(gauges) == 1 {
+		fmt.Printf("| %s | %s | | | |\n", gauges[0].name, text)
+	}
+	for i, g := range gauges[1:] {
+		theirs, theirText := summarise(readings[i+1], unit)
+		fmt.Printf("| %s | %s | %s | %s | %.2f |\n", gauges[0].name, text, g.name, theirText, ours/theirs)
+	}
+}
+
+func summarise(readings []float64, unit string) (median float64, text string) {
+	slices.Sort(readings)
+	median = readings[len(readings)/2]
+	return median, fmt.Sprintf("%s %s (%s to %s)", figure(median), unit, figure(readings[0]), figure(slices.Max(readings)))
+}
+
+func figure(x float64) string {
+	if x >= 100 {
+		return fmt.Sprintf("%.0f", x)
+	}
+	return fmt.Sprintf("%.3g", x)
+}
+
+// column returns a field of the last line of out that has only numbers.
+func column(t *testing.T, out string, n int) float64 {
+	t.Helper()
+	var last []float64
+	for line := range strings.Lines(out) {
+		var numbers []float64
+		for _, word := range strings.Fields(line) {
+			x, err := strconv.ParseFloat(word, 64)
+			if numbers = append(numbers, x); err != nil {
+				numbers = nil
+				break
+			}
+		}
+		if len(numbers) > n {
+			last = numbers
+		}
+	}
+	require.NotEmpty(t, last, out)
+	return last[n]
+}

@@ -1,0 +1,99 @@
+//go:build bench
+
+package bench
+
+import (
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/rxed/rxed/tests/internal/harness"
+)
+
+// The columns of perftest's results, and of ucx_perftest's.
+const (
+	perftestGbits   = 3
+	perftestMpps    = 4
+	perftestTypical = 4
+
+	ucxTypical = 1
+	ucxMiBs    = 5
+	ucxRate    = 7
+)
+
+// perftest keeps its defaults, but for the flags that shape its report.
+func perftest(t *testing.T, server, client harness.Side, result int, argv ...string) float64 {
+	t.Helper()
+	const port = 18515
+	argv = append(argv, "-F")
+	if result == perftestGbits {
+		argv = append(argv, "--report_gbits")
+	}
+	listener := server.StartTCPServer(port, slices.Concat(server.Prefix, argv)...)
+	out := client.Run(slices.Concat(client.Prefix, argv, []string{server.Addr})...)
+	listener.Succeed()
+	return column(t, out, result)
+}
+
+func onOneDevice(t *testing.T, h *harness.Host, result int, argv ...string) func() float64 {
+	t.Helper()
+	return func() float64 {
+		s := h.Session()
+		defer s.Close()
+		return perftest(t, s.Side(-1), s.Side(-1), result, argv...)
+	}
+}
+
+func overTCP(t *testing.T, h *harness.Host, test string, size, iterations, result int, scale float64) func() float64 {
+	t.Helper()
+	port := 13337
+	return func() float64 {
+		port++
+		argv := []string{"env", "UCX_TLS=tcp", "UCX_NET_DEVICES=lo", "ucx_perftest", "-p", strconv.Itoa(port)}
+		server := h.StartTCPServer(port, argv...)
+		out := h.Run(append(argv, "127.0.0.1", "-f", "-t", test, "-s", strconv.Itoa(size), "-n", strconv.Itoa(iterations))...)
+		server.Succeed()
+		return column(t, out, result) * scale
+	}
+}
+
+func TestBandwidth(t *testing.T) {
+	const gbitsPerMiB = 8 * (1 << 20) / 1e9
+	h, program := harness.NewHost(t), harness.Compile(t, "testdata/floor.c")
+	tcp := gauge{"`tag_bw` over TCP", overTCP(t, h, "tag_bw", 65536, 10000, ucxMiBs, gbitsPerMiB)}
+	floor := gauge{"the floor", func() float64 { return column(t, h.Run(program), 0) }}
+
+	compare("Gbit/s", gauge{"`ib_write_bw -s 65536`, one device", onOneDevice(t, h, perftestGbits, "ib_write_bw", "-s", "65536")}, tcp, floor)
+	compare("Gbit/s", gauge{"The same, two `--udp` devices", func() float64 {
+		a, b := h.Session("--udp", "127.0.0.2"), h.Session("--udp", "127.0.0.3")
+		defer a.Close()
+		defer b.Close()
+		return perftest(t, a.Side(-1), b.Side(-1), perftestGbits, "ib_write_bw", "-s", "65536")
+	}}, tcp, floor)
+}
+
+func TestMessageRate(t *testing.T) {
+	h := harness.NewHost(t)
+	compare("M/s", gauge{"`ib_write_bw -s 8`", onOneDevice(t, h, perftestMpps, "ib_write_bw", "-s", "8")},
+		gauge{"`tag_bw` over TCP", overTCP(t, h, "tag_bw", 8, 100000, ucxRate, 1e-6)})
+}
+
+func TestLatency(t *testing.T) {
+	h := harness.NewHost(t)
+	compare("µs", gauge{"`ib_write_lat -s 8`", onOneDevice(t, h, perftestTypical, "ib_write_lat", "-s", "8")},
+		gauge{"`tag_lat` over TCP", overTCP(t, h, "tag_lat", 8, 20000, ucxTypical, 1)})
+	compare("µs", gauge{"`ib_read_lat -s 8`", onOneDevice(t, h, perftestTypical, "ib_read_lat", "-s", "8")},
+		gauge{"a TCP round trip", overTCP(t, h, "tag_lat", 8, 20000, ucxTypical, 2)})
+}
+
+func TestBesideSoftRoCE(t *testing.T) {
+	guest := harness.NewHost(t).Boot()
+	inGuest := func(prefix ...string) func() float64 {
+		side := harness.Side{Shell: guest.Shell, Addr: harness.GuestIPv4, Prefix: prefix}
+		return func() float64 { return perftest(t, side, side, perftestGbits, "ib_write_bw", "-s", "65536") }
+	}
+	const socket = "--socket=/tmp/rxed.sock"
+	daemon := guest.Start("rxed", "serve", socket)
+	daemon.Until("the control socket", func() bool { return guest.Probe("rxed", "status", socket).Code == 0 })
+	compare("Gbit/s", gauge{"`ib_write_bw -s 65536` in a guest", inGuest("rxed", "run", "--attach", socket, "--")}, gauge{"Soft-RoCE", inGuest()})
+}

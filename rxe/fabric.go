@@ -42,6 +42,8 @@ type Config struct {
 	// Capture, if set, receives every packet in the pcap format. The card waits
 	// while it is written to.
 	Capture io.Writer
+	// Faults are in force from the start.
+	Faults []Fault
 	// Seed fixes every random choice.
 	Seed uint64
 	// TimeScale stretches transport and CM timeouts; 0 means 1.
@@ -62,6 +64,10 @@ type Fabric struct {
 	devices []*Device
 }
 
+func init() {
+	host.Of = func(fabric any) *host.Host { return fabric.(*Fabric).host }
+}
+
 // Open starts a fabric.
 func Open(config Config) (*Fabric, error) {
 	h, err := host.Start(host.Config{
@@ -74,13 +80,13 @@ func Open(config Config) (*Fabric, error) {
 		return nil, public(err)
 	}
 	f := &Fabric{host: h}
-	if err := f.openDevices(); err != nil {
+	if err := f.openDevices(config.Faults); err != nil {
 		return nil, errors.Join(public(err), h.Close())
 	}
 	return f, nil
 }
 
-func (f *Fabric) openDevices() error {
+func (f *Fabric) openDevices(faults []Fault) error {
 	f.host.Lock()
 	defer f.host.Unlock()
 	for _, card := range f.host.Devices() {
@@ -90,7 +96,8 @@ func (f *Fabric) openDevices() error {
 		}
 		f.devices = append(f.devices, d)
 	}
-	return nil
+	_, err := f.host.Faults.Add(rulesOf(faults)...) // now the devices hear what they do at once
+	return err
 }
 
 // Device returns mlx5_0, mlx5_1 and so on. It panics if there is no such device.

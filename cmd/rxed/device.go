@@ -3,15 +3,18 @@ package main
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/rxed/rxed/internal/fault"
 	"github.com/rxed/rxed/internal/host"
 	"github.com/rxed/rxed/roce"
 )
@@ -33,6 +36,10 @@ func (d *deviceFlags) addTo(cmd *cobra.Command) {
 	set.Func("mtu", "the active RDMA MTU in `BYTES`, 256 to 4096 (default the largest that fits the link)", d.setMTU)
 	set.Func("pkey", "put `KEY` in the partition table, in place of 0xffff; repeatable", appending(&d.pkeys, parsePKey))
 	set.StringVar(&d.pcap, "pcap", "", "record every packet in `FILE`")
+	set.Func("fault", "make the devices fail as `SPEC` says, such as drop,rate=0.03; repeatable (see rxed fault --help)", appending(&config.Faults, fault.Parse))
+	set.Uint64Var(&config.Seed, "seed", 0, "fix every random choice with `N` (default a new one for each run)")
+	set.Float64Var(&config.TimeScale, "time-scale", 1, "multiply transport and CM timeouts by `F`")
+	set.Func("memlock", "let each process pin `SIZE` of memory, such as 8M, as RLIMIT_MEMLOCK does (default unlimited)", d.setMemlock)
 	d.set = set
 	cmd.Flags().AddFlagSet(set)
 }
@@ -53,6 +60,12 @@ func (d *deviceFlags) start() (h *host.Host, stop func() error, err error) {
 	if config.Devices < 1 {
 		return nil, nil, fmt.Errorf("--devices must be at least 1, not %d", config.Devices)
 	}
+	if config.TimeScale == 0 {
+		return nil, nil, errors.New("--time-scale must be above 0")
+	}
+	if !d.set.Changed("seed") {
+		config.Seed = uint64(rand.Uint32()) // short enough to type
+	}
 	config.PKeys = slices.Repeat([][]roce.PKey{d.pkeys}, config.Devices)
 	closeCapture := func() error { return nil }
 	if d.pcap != "" {
@@ -65,7 +78,14 @@ func (d *deviceFlags) start() (h *host.Host, stop func() error, err error) {
 	if h, err = host.Start(config); err != nil {
 		return nil, nil, errors.Join(err, closeCapture())
 	}
-	return h, func() error { return errors.Join(h.Close(), closeCapture()) }, nil
+	if !d.set.Changed("seed") {
+		tellSeed(config.Faults, config.Seed)
+	}
+	return h, func() error {
+		err := errors.Join(h.Close(), closeCapture())
+		tellIdleFaults(h)
+		return err
+	}, nil
 }
 
 func appending[T any](list *[]T, parse func(string) (T, error)) func(string) error {
@@ -81,6 +101,19 @@ func (d *deviceFlags) setMTU(text string) error {
 	if d.config.MTU = roce.MTUAtMost(n); !d.config.MTU.Valid() || d.config.MTU.Bytes() != n {
 		return errors.New("it must be 256, 512, 1024, 2048 or 4096")
 	}
+	return nil
+}
+
+func (d *deviceFlags) setMemlock(text string) error {
+	if text = strings.TrimSpace(text); strings.EqualFold(text, "unlimited") {
+		d.config.Memlock = 0
+		return nil
+	}
+	size, err := units.RAMInBytes(text)
+	if err != nil || size < int64(os.Getpagesize()) {
+		return errors.New("it must be unlimited, or a size of at least a page, such as 64K or 8M; a bare number is bytes, where ulimit -l has KiB")
+	}
+	d.config.Memlock = uint64(size)
 	return nil
 }
 

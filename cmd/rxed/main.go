@@ -44,6 +44,7 @@ librdmacm and UCX programs run on it with no hardware, root or kernel module.`,
 		newServeCommand(),
 		newStatusCommand(),
 		newEventsCommand(),
+		newFaultCommand(),
 		newDecodeCommand(),
 		newVersionCommand(),
 	)

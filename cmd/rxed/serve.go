@@ -98,6 +98,7 @@ func startServer(devices *deviceFlags, socket string, log *slog.Logger) (*server
 	}
 	s := &server{Service: service.New(h, log), host: h}
 	explain.Serve(s.Server, h.Fabric)
+	serveFaults(s.Server, h)
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup

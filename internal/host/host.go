@@ -1,5 +1,5 @@
 // Package host puts a running fabric together from what the user asked for: its
-// link, its devices and their addresses, the capture and the CM. The command and
+// link, its devices and their addresses, the capture, the faults and the CM. The command and
 // the Go API both start here.
 package host
 
@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/rxed/rxed/internal/fault"
 	"github.com/rxed/rxed/internal/kernel/cma"
 	"github.com/rxed/rxed/internal/kernel/sysfs"
 	"github.com/rxed/rxed/internal/nic"
@@ -38,6 +39,8 @@ type Config struct {
 
 	// Capture, if set, receives every packet in the pcap format.
 	Capture io.Writer
+	// Faults are in force from the start.
+	Faults []fault.Rule
 	// Seed fixes every random choice.
 	Seed uint64
 }
@@ -45,7 +48,8 @@ type Config struct {
 // Host is a running fabric and its kernel.
 type Host struct {
 	*nic.Fabric
-	CM *cma.Manager
+	CM     *cma.Manager
+	Faults *fault.Injector
 
 	capture *tap.Capture
 }
@@ -60,6 +64,7 @@ func Start(config Config) (*Host, error) {
 		return nil, err
 	}
 	h := &Host{Fabric: nic.New(config.Config)}
+	h.Faults = fault.New(h.Fabric, config.Seed)
 	link, err := h.openLink(&config, devices)
 	if err != nil {
 		return nil, err
@@ -109,14 +114,15 @@ func (h *Host) openLink(config *Config, devices []nic.DeviceConfig) (tap.Link, e
 		h.capture = tap.NewCapture(config.Capture, h.wallClock)
 	}
 
+	// The capture is the card's view: what it sent, and what reached it from outside.
 	link := tap.Loopback()
 	if outside != nil {
-		if h.capture != nil {
+		if outside = h.Faults.In(outside); h.capture != nil {
 			outside = h.capture.In(outside)
 		}
 		link = tap.Switch(h.Owns, outside)
 	}
-	if h.capture != nil {
+	if link = h.Faults.Out(link); h.capture != nil {
 		link = h.capture.Out(link)
 	}
 	return link, nil
@@ -147,7 +153,8 @@ func (h *Host) populate(config *Config, devices []nic.DeviceConfig, linkMTU int)
 		}
 	}
 	h.CM = cma.New(h.Fabric, config.cmRandom(h.Isolated()))
-	return nil
+	_, err := h.Faults.Add(config.Faults...)
+	return err
 }
 
 // cmRandom returns the source of the CM's IDs, ports and PSNs. Towards other hosts

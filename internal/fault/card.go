@@ -1,0 +1,140 @@
+package fault
+
+import (
+	"cmp"
+	"slices"
+	"syscall"
+
+	"github.com/rxed/rxed/cq"
+	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/nic/ring"
+	"github.com/rxed/rxed/internal/nic/transport"
+	"github.com/rxed/rxed/qp"
+	"github.com/rxed/rxed/roce"
+)
+
+const reasonInjected = "injected"
+
+// ownGID is where a device's own address is in its GID table.
+const ownGID = 3
+
+// because returns a failure that names the rule as its cause.
+func (r *live) because(reason *diag.Reason) *diag.Failure {
+	return reason.Because("fault rule %d (%v) asked for this", r.id, &r.Rule)
+}
+
+// judgeCall is the fabric's Intercept. Every rule counts, and the first that fires decides.
+func (in *Injector) judgeCall(c nic.Call) (refusal error) {
+	for _, r := range in.onCalls {
+		if r.selectsCall(c) && in.try(r) && refusal == nil {
+			refusal = r.because(&diag.Reason{Name: reasonInjected, Errno: cmp.Or(r.Errno, syscall.EIO)})
+		}
+	}
+	return refusal
+}
+
+// judgeRequest is the fabric's Sabotage.
+func (in *Injector) judgeRequest(q *transport.QP, op cq.Opcode) (status cq.Status) {
+	d := in.deviceOf(q)
+	for _, r := range in.onRequests {
+		if !r.selectsRequest(d, q, op) || !in.try(r) {
+			continue
+		}
+		if status = cmp.Or(status, r.Status); r.incident {
+			// The QP is in the middle of its work now.
+			in.fabric.Later(func() { in.strike(r, d, q, op) })
+		}
+	}
+	return status
+}
+
+func (in *Injector) deviceOf(q *transport.QP) *nic.Device {
+	for _, d := range in.fabric.Devices() {
+		if handle := d.QP(q.Number); handle != nil && handle.QP == q {
+			return d
+		}
+	}
+	return nil
+}
+
+// strikeAll makes an incident befall all that its rule selects. If that is no
+// QP yet, the rule stays armed for the first that sends.
+func (in *Injector) strikeAll(r *live) {
+	struck := false
+	for _, d := range in.fabric.Devices() {
+		if !r.selectsDevice(d) {
+			continue
+		}
+		qps := slices.DeleteFunc(d.QPs(), func(q *nic.QP) bool {
+			return !r.selectsQP(q.Number) || q.Attr.State < qp.RTR || q.Attr.State == qp.Error
+		})
+		switch {
+		case r.Kind == QPError || r.Kind == CQOverrun:
+			for _, q := range qps {
+				in.strike(r, d, q.QP, cq.Send)
+				in.strike(r, d, q.QP, cq.Recv)
+				struck = true
+			}
+		case r.QP == 0 || len(qps) > 0:
+			in.strike(r, d, nil, cq.Send)
+			struck = true
+		}
+	}
+	if struck {
+		r.matched++
+		in.noteFiring(r)
+	}
+}
+
+// strike makes an incident befall d, or the queue of q that does op.
+func (in *Injector) strike(r *live, d *nic.Device, q *transport.QP, op cq.Opcode) {
+	switch r.Kind {
+	case QPError:
+		q.Fail(r.because(&diag.Reason{Name: reasonInjected}))
+	case CQOverrun:
+		if c := cqOf(q, op); c != nil && !c.IgnoreOverrun {
+			c.Fail(r.because(ring.ErrOverrun))
+		}
+	case DeviceFatal:
+		d.Fail(r.because(&diag.Reason{Name: reasonInjected}).Error())
+	case PortDown:
+		in.holdDown(d, +1)
+		r.undo = append(r.undo, func() { in.holdDown(d, -1) })
+	case GIDChange:
+		r.changeGID(d)
+	}
+}
+
+func cqOf(q *transport.QP, op cq.Opcode) *ring.CQ {
+	if op.IsRecv() && q.Receiver != nil {
+		return q.Receiver.CQ
+	}
+	return q.SendCQ
+}
+
+func (in *Injector) holdDown(d *nic.Device, rules int) {
+	in.downs[d] += rules
+	d.SetDown(in.downs[d] > 0)
+}
+
+// changeGID can fail only where another rule has moved the same addresses, and
+// then leaves them to that rule.
+func (r *live) changeGID(d *nic.Device) {
+	index := ownGID
+	if r.From.IsValid() {
+		i, ok := d.GIDIndex(roce.GIDFromAddr(r.From))
+		if index = int(i); !ok {
+			return
+		}
+	}
+	old, ok := d.GID(index)
+	if !ok || d.RemoveAddress(old.GID) != nil {
+		return
+	}
+	next := old.Address
+	if next.GID = roce.GIDFromAddr(r.To); r.To.IsValid() && d.AddAddress(next) == nil {
+		r.undo = append(r.undo, func() { _ = d.RemoveAddress(next.GID) })
+	}
+	r.undo = append(r.undo, func() { _ = d.AddAddress(old.Address) })
+}

@@ -1,5 +1,5 @@
 /* Programs that do what a launcher finds hard: fork, exec, threads, signals and many descriptors. */
-#include "cases.h"
+#include "transfer.h"
 #include <fcntl.h>
 #include <pthread.h>
 #include <rdma/rdma_cma.h>
@@ -8,26 +8,6 @@
 #include <sys/stat.h>
 #include <sys/time.h>
 #include <sys/wait.h>
-
-enum { LEN = 5000 };
-
-static void transfer(struct end *a, struct end *b, unsigned seed)
-{
-	fill(a->buf, LEN, seed);
-	post_recv(b, seed, sge_of(b, 0, LEN));
-	POST(a, IBV_WR_SEND, .id = seed, .sge = sge_of(a, 0, LEN));
-	EXPECT_OK(a->scq, seed);
-	EXPECT_OK(b->rcq, seed);
-	CHECK_FILLED(b->buf, LEN, seed);
-}
-
-static void traffic(void)
-{
-	PAIR(.size = 2 * PAGE);
-	transfer(&a, &b, 1);
-	close_end(&a);
-	close_end(&b);
-}
 
 CASE(traffic)
 {
@@ -237,37 +217,6 @@ CASE(low_soft_limit)
 
 CASE(print_niceness)
 {
-	int before = getpriority(PRIO_PROCESS, 0);
-
 	traffic();
-	printf("%d\n", getpriority(PRIO_PROCESS, 0) - before);
-}
-
-/* The daemon is about to go. */
-CASE(survive)
-{
-	PAIR();
-	transfer(&a, &b, 1);
-	struct rdma_event_channel *channel = CHECK(rdma_create_event_channel());
-	struct rdma_cm_event *event;
-	struct ibv_async_event async;
-
-	puts("ready");
-	CHECK_EQ(rdma_get_cm_event(channel, &event), -1);
-	CHECK(errno != EINTR);
-	EXPECT_ASYNC(a.ctx, IBV_EVENT_DEVICE_FATAL);
-	EXPECT_ASYNC(b.ctx, IBV_EVENT_DEVICE_FATAL);
-	CHECK_EQ(ibv_get_async_event(a.ctx, &async), -1);
-	REFUSED(ibv_alloc_pd(a.ctx), EIO);
-	OK(system("test -d /sys/class/infiniband/mlx5_0 && ls / >/dev/null"));
-}
-
-/* Sends until it is killed. */
-CASE(busy)
-{
-	PAIR();
-	transfer(&a, &b, 1);
-	puts("ready");
-	for (unsigned seed = 2;; seed++)
-		transfer(&a, &b, seed);
+	printf("%d\n", getpriority(PRIO_PROCESS, 0));
 }

@@ -16,7 +16,6 @@ while True:
 """
 
 signal.alarm(50)
-os.setsid()
 master, slave = pty.openpty()
 terminal = os.open(os.ttyname(slave), os.O_RDWR)
 signal.signal(signal.SIGTTOU, signal.SIG_IGN)

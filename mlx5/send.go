@@ -1,6 +1,9 @@
 package mlx5
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+)
 
 // Layout is the kind of QP that a send WQE is for. The WQE itself does not say,
 // yet it decides what follows the control segment.
@@ -73,7 +76,7 @@ func (w *SendWQE) Decode(b []byte, layout Layout) error {
 	case size > MaxSendWQE:
 		return fieldError("ds", "is %d, past the limit of %d (%d bytes)", w.Size, MaxSendWQE/SegmentSize, MaxSendWQE)
 	case !w.Opcode.Valid():
-		return fieldError("opcode", "%v is not supported", w.Opcode)
+		return fieldError("opcode", "%s is not supported", cmp.Or(opcodes[w.Opcode].name, fmt.Sprintf("%#02x", uint8(w.Opcode))))
 	case size > len(b):
 		return fieldError("ds", "is %d (%d bytes), but only %d bytes are there", w.Size, size, len(b))
 	default:

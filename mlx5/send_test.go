@@ -85,7 +85,7 @@ func TestBadWQENamesItsField(t *testing.T) {
 		"0000000a 00011a00 00000000 00000000":                                      "ds is 0",
 		"0000000a 00011a41 00000000 00000000":                                      "ds is 65, past the limit of 64",
 		"0000000a 00011a02 00000000 00000000":                                      "ds is 2 (32 bytes), but only 16",
-		"0000007f 00011a01 00000000 00000000":                                      "opcode Opcode(0x7f) is not supported",
+		"0000007f 00011a01 00000000 00000000":                                      "opcode 0x7f is not supported",
 		"00000008 00011a01 00000000 00000000":                                      "ds is 1, too small for the remote address",
 		"00000012 00011a03 00000000 00000000" + segment + segment:                  "ds is 3, too small for the data",
 		"00000025 00011a02 00000000 00000000" + segment:                            "ds is 2, too small for the UMR",

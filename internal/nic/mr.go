@@ -103,9 +103,9 @@ func (c *Context) checkRegion(r *Region, unpinned uint64) error {
 		return errBadRegion.Because("the access flags %v are not known", r.Access&^known)
 	case r.Access&changing != 0 && r.Access&qp.LocalWrite == 0:
 		return errBadRegion.Because("%v needs %v too", r.Access&changing, qp.LocalWrite)
-	case r.Len == 0:
+	case r.Len == 0 && r.DM == nil:
 		return errBadRegion.Because("the length is 0")
-	case r.Addr+r.Len < r.Addr || r.IOVA+r.Len-1 < r.IOVA:
+	case r.Addr+r.Len < r.Addr || r.IOVA+max(r.Len, 1)-1 < r.IOVA:
 		return errBadRegion.Because("%d bytes at %#x run past the end of the address space", r.Len, max(r.Addr, r.IOVA))
 	case r.Access&qp.OnDemand != 0:
 		return nil

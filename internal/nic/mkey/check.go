@@ -12,7 +12,7 @@ import (
 // The ways in which an access fails.
 var (
 	ErrUnknown = &diag.Reason{Name: "key_unknown", Fix: "use mr->lkey for local memory and the peer's mr->rkey for remote; check the byte order in which it was sent"}
-	ErrStale   = &diag.Reason{Name: "key_stale", Fix: "keep memory registered until every request that uses it has completed"}
+	ErrStale   = &diag.Reason{Name: "key_stale", Fix: "keep memory registered, and a window bound, until every request that uses it has completed"}
 	ErrPD      = &diag.Reason{Name: "key_wrong_pd", Fix: "register the memory in the QP's protection domain"}
 	ErrQP      = &diag.Reason{Name: "key_wrong_qp"}
 	ErrAccess  = &diag.Reason{Name: "key_lacks_access", Fix: "add the flag where the memory is registered or the window is bound"}

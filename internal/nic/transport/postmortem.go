@@ -159,11 +159,11 @@ func (q *QP) psnMismatch(responder *QP) *diag.Failure {
 	return errPSN.Because("this QP began at sq_psn %d, but the responder, %s, has rq_psn %d", q.Attr.SendPSN, responder.Name(), responder.Attr.RecvPSN)
 }
 
-// comparePSNs warns, at a responder's first packet, of a requester that starts
-// behind it. Nothing else would: its requests are acknowledged, and complete.
+// comparePSNs warns a requester that started so little behind its responder that
+// the ACK for a duplicate covers its first requests. They then seem to succeed.
 func (q *QP) comparePSNs() {
-	if peer := q.mate(); peer != nil && peer.Attr.SendPSN != q.Attr.RecvPSN && !peer.warnedPSN {
+	if peer := q.mate(); peer != nil && peer.Attr.SendPSN != q.Attr.RecvPSN && peer.highest.Sub(q.expected) >= 0 && !peer.warnedPSN {
 		peer.warnedPSN = true
-		peer.publish(diag.Event{Kind: diag.Warning, What: "requests are taken for duplicates, and never executed", Failure: peer.psnMismatch(q)})
+		peer.publish(diag.Event{Kind: diag.Warning, What: "the first requests are taken for duplicates, and never executed", Failure: peer.psnMismatch(q)})
 	}
 }

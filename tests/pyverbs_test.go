@@ -26,7 +26,10 @@ const (
 	pyverbsResults = "testdata/pyverbs.tsv"
 )
 
-var updatePyverbs = flag.Bool("update-pyverbs", false, "record rxed's results in "+pyverbsResults)
+var (
+	updatePyverbs = flag.Bool("update-pyverbs", false, "record rxed's results in "+pyverbsResults)
+	pyverbsSeed   = flag.String("pyverbs-seed", "1", "the seed of the random choices in rdma-core's suite")
+)
 
 // pyverbsResult is a row of pyverbsResults.
 type pyverbsResult struct {
@@ -49,7 +52,7 @@ func TestPyverbs(t *testing.T) {
 	s.Timeout = 8 * time.Minute
 
 	var got map[string]pyverbsResult
-	out := s.Run("/usr/bin/python3", filepath.Join(suite, "report.py"), "--dev", "mlx5_0", "--gid", "3")
+	out := s.Run("env", "PYVERBS_SEED="+*pyverbsSeed, "/usr/bin/python3", filepath.Join(suite, "report.py"), "--dev", "mlx5_0", "--gid", "3")
 	require.NoError(t, json.Unmarshal([]byte(out), &got))
 
 	recorded := readPyverbsResults(t)

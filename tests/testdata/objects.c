@@ -127,6 +127,13 @@ CASE(import_into_another_process)
 	write_and_check(&a, &b, 2);
 }
 
+/* The card would see such rings overlap. */
+CASE(rings_mapped_from_the_device_are_refused)
+{
+	OK(setenv("MLX_CQ_ALLOC_TYPE", "CONTIG", 1));
+	REFUSED(ibv_create_cq(open_device(0), 8, NULL, NULL, 0), EINVAL);
+}
+
 CASE(destroy_with_events_unread)
 {
 	PAIR();
@@ -233,10 +240,15 @@ CASE(xrc_domain_shared_through_a_file)
 	OK(ibv_close_device(one));
 	OK(modify(&opened, (struct ibv_qp_attr){ .port_num = PORT }, IBV_QPS_INIT, INIT_MASK));
 	CHECK_EQ(query(&opened).qp_state, IBV_QPS_INIT);
-	OK(ibv_destroy_qp(opened.qp));
-	REFUSED(open_qp(second, qpn), EINVAL);
-	OK(ibv_close_xrcd(second));
-	REFUSED(open_xrcd(two, fd, 0), EAGAIN);
+
+	/* libmlx5 crashes if it destroys a QP that it did not create. */
+	struct ibv_context *three = open_device(0);
+	struct ibv_xrcd *third = CHECK(open_xrcd(three, fd, 0));
+
+	OK(ibv_close_device(two));
+	REFUSED(open_qp(third, qpn), EINVAL);
+	OK(ibv_close_xrcd(third));
+	REFUSED(open_xrcd(three, fd, 0), EAGAIN);
 }
 
 CASE(resize_a_cq_that_holds_completions)
@@ -285,6 +297,14 @@ static uint64_t device_clock(struct ibv_context *ctx)
 
 	OK(ibv_query_rt_values_ex(ctx, &values));
 	return values.raw_clock.tv_nsec;
+}
+
+CASE(the_clock_runs_in_an_idle_context)
+{
+	struct ibv_context *ctx = open_device(0);
+	uint64_t start = device_clock(ctx);
+
+	UNTIL(device_clock(ctx) > start);
 }
 
 CASE(timestamps_tell_the_time)

@@ -1,6 +1,7 @@
 """Runs rdma-core's run_tests.py, from beside it, and prints each test's outcome as JSON."""
 import json
 import os
+import random
 import runpy
 import sys
 import unittest
@@ -13,6 +14,11 @@ def record(test, outcome, detail=''):
 
 
 class Result(unittest.TextTestResult):
+    def startTest(self, test):
+        # A few of the suite's own choices, such as 4 bytes of device memory, break it.
+        random.seed(os.environ['PYVERBS_SEED'] + test.id())
+        super().startTest(test)
+
     def addSuccess(self, test):
         super().addSuccess(test)
         record(test, 'ok')

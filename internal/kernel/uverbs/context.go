@@ -25,13 +25,10 @@ const (
 
 func getContext(r *request) error {
 	cmd := inputPrefix[abi.Mlx5Context](r, abi.DriverIn)
-	if cmd.Flags&abi.Mlx5ContextDevx != 0 {
-		// ibv_open_device asks for it too, and then goes without.
-		r.verb = "mlx5dv_open_device"
-		return r.refuse(errUnsupported.Because("rxed has no DEVX"))
-	}
 	return r.do(func() error {
 		switch {
+		case cmd.Flags&abi.Mlx5ContextDevx != 0: // ibv_open_device asks too, and then goes without
+			return errUnsupported.Because("rxed has no DEVX")
 		case r.hasContext:
 			return errMalformed.Because("the descriptor has a context already")
 		case cmd.MaxCQEVersion < cqeVersion:
@@ -60,7 +57,7 @@ func (r *request) describeContext(id abi.AttrID, registers uint32) {
 		BFRegSize:    blueFlameSize, TotBfregs: registers, NumDynBfregs: threadRegisters, LogUARSize: logUARSize, NumUarsPerPage: 1,
 		CmdsSuppUhw: abi.Mlx5AnswersQuery | abi.Mlx5AnswersCreateAH, EthMinInline: abi.Mlx5InlineModeNone,
 		ClockInfoVersions: abi.Mlx5ClockInfoVersion,
-		CompMask:          abi.Mlx5HasDumpFillMkey, DumpFillMkey: mkey.NullKey,
+		CompMask:          abi.Mlx5HasCoreClock | abi.Mlx5HasDumpFillMkey, DumpFillMkey: mkey.NullKey,
 	}
 	resp.ResponseLength = r.fits(id, resp)
 	r.output(id, resp)

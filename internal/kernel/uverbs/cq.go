@@ -22,9 +22,13 @@ var (
 type completionQueue struct {
 	*nic.CQ
 	completions, events source
+	stamped             bool
 }
 
-func (cq *completionQueue) forget(*file) any {
+func (cq *completionQueue) forget(f *file) any {
+	if cq.stamped {
+		f.clock.count(-1)
+	}
 	return abi.DestroyCQResp{CompEventsReported: cq.completions.retire(), AsyncEventsReported: cq.events.retire()}
 }
 
@@ -73,6 +77,9 @@ func createCQ(r *request) error {
 		}
 		if cq.CQ, err = r.owner.CreateCQ(config); err != nil {
 			return err
+		}
+		if cq.stamped = flags&abi.CQTimestamps != 0; cq.stamped {
+			r.clock.count(1)
 		}
 		r.outputHandle(abi.CreateCQHandle, r.add(cq))
 		r.output(abi.CreateCQEntriesOut, uint32(cq.Shape.Entries()-1))

@@ -52,6 +52,7 @@ func (p *pages) place(dm *deviceMemory, alignment uint64) bool {
 }
 
 func allocDM(r *request) error {
+	r.reap()
 	length, logAlignment, dmType := r.number(abi.AllocDMLength), r.number(abi.AllocDMAlignment), r.optional(abi.AllocDMType)
 	return r.do(func() error {
 		switch {

@@ -7,7 +7,6 @@ package uverbs
 
 import (
 	"context"
-	"errors"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -29,13 +28,19 @@ var (
 	errNoResources  = &diag.Reason{Name: "rxed_out_of_resources", Errno: syscall.ENOMEM, Fix: "raise rxed's own limits, such as ulimit -n"}
 )
 
-type driver struct{ device *nic.Device }
+type driver struct {
+	device *nic.Device
+
+	mu    sync.Mutex // nests inside all others
+	files map[*file]struct{}
+}
 
 // NewDriver returns the driver of a device's uverbs node.
-func NewDriver(d *nic.Device) task.Driver { return driver{d} }
+func NewDriver(d *nic.Device) task.Driver { return &driver{device: d, files: map[*file]struct{}{}} }
 
 // A file is an open node: one context, shared by all who hold the descriptor.
 type file struct {
+	driver   *driver
 	owner    *nic.Context
 	released chan struct{}
 
@@ -43,6 +48,7 @@ type file struct {
 	closed     bool
 	hasContext bool // the library has asked for it
 	pages      *pages
+	clock      *clock
 	objects    map[handle]any
 	lastHandle handle
 	regions    map[uint32]*region // by lkey
@@ -54,43 +60,73 @@ type file struct {
 }
 
 // Open implements task.Driver.
-func (d driver) Open(p *task.Process) (task.File, *os.File, error) {
+func (d *driver) Open(p *task.Process) (task.File, *os.File, error) {
 	f := &file{
-		released: make(chan struct{}),
-		objects:  map[handle]any{}, regions: map[uint32]*region{}, channels: map[task.FileID]*channel{},
+		driver: d, released: make(chan struct{}),
+		objects: map[handle]any{}, regions: map[uint32]*region{}, channels: map[task.FileID]*channel{},
 	}
 	fabric := d.device.Fabric()
 	fabric.Lock()
 	defer fabric.Unlock()
-	theirs, err := f.open(d.device, p)
-	if failure, ok := errors.AsType[*diag.Failure](err); ok {
-		return nil, nil, fabric.Execute(nic.Call{Verb: openDevice, Device: d.device.Name, PID: p.PID}, func() error { return failure })
+	theirs, err := f.open(p)
+	if err != nil {
+		return nil, nil, fabric.Execute(nic.Call{Verb: openDevice, Device: d.device.Name, PID: p.PID}, func() error { return err })
 	}
-	return f, theirs, err
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.files[f] = struct{}{}
+	openFiles.Add(1)
+	go f.awaitLastClose()
+	return f, theirs, nil
 }
 
-func (f *file) open(d *nic.Device, p *task.Process) (theirs *os.File, err error) {
+func (f *file) open(p *task.Process) (theirs *os.File, err error) {
+	device := f.driver.device
 	if openFiles.Load() >= maxFiles {
 		return nil, errTooManyFiles.Because("%d contexts are open, the limit", maxFiles)
 	}
-	if f.owner, err = d.Open(p.PID, f.portEvent); err != nil {
+	if f.owner, err = device.Open(p.PID, f.portEvent); err != nil {
 		return nil, err
 	}
-	if f.pages, theirs, err = newPages(d.Fabric().Epoch()); err != nil {
+	if f.pages, theirs, err = newPages(); err != nil {
 		f.owner.Close()
 		return nil, errNoResources.Because("rxed cannot make the device's pages: %v", err)
 	}
-	openFiles.Add(1)
-	go f.awaitLastClose()
+	f.clock = startClock(f.pages, device.Fabric().Epoch())
 	return theirs, nil
 }
 
 func (f *file) awaitLastClose() {
 	f.pages.awaitLastClose()
 	f.Close()
+	f.driver.mu.Lock()
+	delete(f.driver.files, f)
+	f.driver.mu.Unlock()
 	f.pages.free()
 	openFiles.Add(-1)
 	close(f.released)
+}
+
+// reap closes the files that programs have let go of. Linux has done that when
+// close returns, and rxed hears of it a moment later. So a verb whose outcome
+// depends on what other contexts hold calls this, before any lookup of a handle.
+func (r *request) reap() {
+	r.mu.Unlock()
+	defer r.mu.Lock()
+	for _, f := range r.driver.abandoned() {
+		f.Close()
+	}
+}
+
+func (d *driver) abandoned() (files []*file) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for f := range d.files {
+		if f.pages.abandoned() {
+			files = append(files, f)
+		}
+	}
+	return files
 }
 
 // Released implements task.File.
@@ -109,6 +145,7 @@ func (f *file) Close() {
 	f.portEvent(diag.DeviceFatal)
 	fabric.Unlock()
 
+	f.clock.stop()
 	for _, c := range f.channels {
 		c.close()
 	}

@@ -11,11 +11,16 @@ import (
 	"github.com/rxed/rxed/internal/nic"
 )
 
-var errNotAChannel = &diag.Reason{Name: "not_an_event_channel", Errno: syscall.EBADF}
+var (
+	errNotAChannel     = &diag.Reason{Name: "not_an_event_channel", Errno: syscall.EBADF}
+	errTooManyChannels = &diag.Reason{Name: "too_many_channels", Errno: syscall.EMFILE}
+)
 
 const (
 	asyncEventSize = 16
 	compEventSize  = 8
+
+	maxChannels = 1 << 14 // of one context
 )
 
 // A source is one object's events on one channel. Each event starts with the
@@ -102,6 +107,9 @@ func (r *request) channel(field string, id abi.AttrID, eventSize int) *channel {
 // openChannel gives the program a new channel, whose descriptor goes in the size
 // bytes at addr.
 func (r *request) openChannel(eventSize int, addr uint64, size int, lastWords []byte) (*channel, error) {
+	if len(r.channels) == maxChannels {
+		return nil, errTooManyChannels.Because("the context has %d event channels, the limit", maxChannels)
+	}
 	c, theirs, err := newChannel(eventSize, r.dropChannel)
 	if err != nil {
 		return nil, errNoResources.Because("rxed cannot %v", err)

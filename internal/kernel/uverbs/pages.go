@@ -2,9 +2,7 @@ package uverbs
 
 import (
 	"errors"
-	"math"
 	"os"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -25,8 +23,8 @@ const (
 
 var pageSize = os.Getpagesize()
 
-// pages is what a program maps from an open node: doorbells, the clock's
-// parameters and device memory. It is sparse, so only those in use cost memory.
+// pages is what a program maps from an open node: doorbells, the clock and
+// device memory. It is sparse, so only those in use cost memory.
 type pages struct {
 	memfd int
 	bytes []byte
@@ -42,7 +40,7 @@ type pages struct {
 
 // newPages also returns the program's own opening of the file. That holds a
 // shared lock, which ends only with its last descriptor and its last mapping.
-func newPages(epoch time.Time) (*pages, *os.File, error) {
+func newPages() (*pages, *os.File, error) {
 	memfd, err := unix.MemfdCreate("uverbs", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 	if err != nil {
 		return nil, nil, err
@@ -54,10 +52,6 @@ func newPages(epoch time.Time) (*pages, *os.File, error) {
 		return nil, nil, err
 	}
 	p.memoryBase = p.memory.Map(p.page(abi.Mlx5PageDeviceMem)[:regionPages*pageSize])
-	// The card's clock counts nanoseconds from epoch, so these never change.
-	copy(p.page(abi.Mlx5PageClockInfo), encode(abi.Mlx5ClockInfo{
-		Nsec: uint64(epoch.UnixNano()), Mult: 1, Mask: timestampMask, OverflowPeriod: math.MaxInt64 / 2,
-	}))
 	return p, theirs, nil
 }
 
@@ -89,6 +83,9 @@ func (p *pages) awaitLastClose() {
 		continue
 	}
 }
+
+// abandoned reports whether awaitLastClose has returned, or is about to.
+func (p *pages) abandoned() bool { return unix.Flock(p.memfd, unix.LOCK_EX|unix.LOCK_NB) == nil }
 
 // free comes after the card has let go of every register.
 func (p *pages) free() {

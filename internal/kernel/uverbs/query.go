@@ -21,9 +21,7 @@ var (
 )
 
 const (
-	timestampMask = math.MaxInt64
-	clockKHz      = 1_000_000
-	ackDelay      = 16
+	ackDelay = 16
 
 	maxModerationCount  = math.MaxUint16
 	maxModerationPeriod = 1<<12 - 1 // microseconds

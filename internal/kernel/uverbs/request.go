@@ -48,7 +48,7 @@ type request struct {
 	undo     func() // takes back what the verb made
 }
 
-func (r *request) device() *nic.Device { return r.owner.Device }
+func (r *request) device() *nic.Device { return r.driver.device }
 
 // read copies in the header and the attributes.
 func (r *request) read() {

@@ -17,6 +17,8 @@ var (
 	errNoContext   = &diag.Reason{Name: "no_context", Errno: syscall.EINVAL}
 )
 
+// Opening takes several commands, and libmlx5 retries all but the last. Only that
+// has this name, so that a fault rule for it fails one opening.
 const openDevice = "ibv_open_device"
 
 // A verb reads its arguments, and then acts within request.do.
@@ -33,7 +35,7 @@ type method struct {
 }
 
 var methods = map[method]verb{
-	{abi.ObjectDevice, abi.MethodGetContext}:          {openDevice, getContext, abi.ContextCoreSupport, abi.DriverOut},
+	{abi.ObjectDevice, abi.MethodGetContext}:          {"mlx5dv_open_device", getContext, abi.ContextCoreSupport, abi.DriverOut},
 	{abi.ObjectDevice, abi.MethodQueryContext}:        {"ibv_import_device", queryContext, abi.ContextCoreSupport, abi.QueryContextOut},
 	{abi.ObjectDevice, abi.MethodQueryPort}:           {"ibv_query_port", queryPort, abi.QueryPortOut, 0},
 	{abi.ObjectDevice, abi.MethodMlx5QueryPort}:       {"mlx5dv_query_port", queryMlx5Port, 0, abi.Mlx5QueryPortOut},

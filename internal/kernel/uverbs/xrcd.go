@@ -41,6 +41,7 @@ func (x *domain) hold(p *task.Process, fd int) (task.FileID, error) {
 }
 
 func openXRCD(r *request) (err error) {
+	r.reap()
 	cmd := input[abi.OpenXRCD](r, abi.CoreIn)
 	x := &domain{}
 	var id task.FileID
@@ -62,6 +63,7 @@ func openXRCD(r *request) (err error) {
 }
 
 func openQP(r *request) error {
+	r.reap()
 	cmd := input[abi.OpenQP](r, abi.CoreIn)
 	x := lookup[*domain](r, "xrcd", cmd.XRCDHandle)
 	q := &queuePair{}

@@ -13,7 +13,7 @@ CASE(survives)
 	post_recv(&a, 1, sge_of(&a, 0, PAGE));
 	post_recv(&b, 1, sge_of(&b, 0, PAGE));
 	puts("connected");
-	OK(sigwait(&go, &(int){}));
+	OK(sigwait(&go, &(int){ 0 }));
 
 	ROUND_TRIP(&a);
 	ROUND_TRIP(&b);

@@ -87,6 +87,24 @@ CASE(arming_with_a_completion_waiting)
 	EXPECT_OK(b.rcq, 1);
 }
 
+/* The order that the manual gives: get the event, arm again, and only then poll. */
+CASE(arming_before_polling_repeats_no_event)
+{
+	for (int solicited_only = 0; solicited_only < 2; solicited_only++) {
+		PAIR();
+
+		OK(ibv_req_notify_cq(b.rcq, solicited_only));
+		for (int i = 0; i < 3; i++) {
+			post_recv(&b, i, sge_of(&b, 0, 8));
+			POST(&a, IBV_WR_SEND, .flags = IBV_SEND_SOLICITED, .unsignalled = true);
+			EXPECT_EVENT(&b, b.rcq);
+			OK(ibv_req_notify_cq(b.rcq, solicited_only));
+			ROUND_TRIP(&a);
+			EXPECT_NO_EVENT(&b);
+		}
+	}
+}
+
 CASE(two_cqs_share_a_channel)
 {
 	PAIR();

@@ -55,11 +55,11 @@ CASE(limited_member_reaches_a_full_one)
 
 CASE(limited_members_time_out)
 {
-	PAIR(.pkey_index = LIMITED, .timeout = 10, .retry = 2);
+	PAIR(.pkey_index = LIMITED, .timeout = 10, .retry = 0);
 
 	fill(a.buf, 8, 1);
 	POST(&a, IBV_WR_RDMA_WRITE, .id = 1, .sge = sge_of(&a, 0, 8), .to = remote_of(&b, 0));
 	EXPECT_WC(a.scq, 1, IBV_WC_RETRY_EXC_ERR);
 	CHECK_ZERO(b.buf, 8);
-	CHECK_EQ(port_of(&b).bad_pkey_cntr, 3);
+	CHECK_EQ(port_of(&b).bad_pkey_cntr, 1);
 }

@@ -77,7 +77,11 @@ func (c *call) descriptorPath() string { return procPath(c.thread(), "fd/"+strco
 // fileOf returns the device file that is the call's first argument, or nil.
 func (s *supervisor) fileOf(c *call) *deviceFile {
 	var st unix.Stat_t
-	if unix.Stat(c.descriptorPath(), &st) != nil {
+	if err := unix.Stat(c.descriptorPath(), &st); err != nil {
+		// Of the calls that come here, only the ioctl is sure to be meant for us.
+		if c.number == unix.SYS_IOCTL && errors.Is(err, fs.ErrPermission) {
+			s.warnOnce(noMemoryAccess, err)
+		}
 		return nil
 	}
 	s.mu.Lock()

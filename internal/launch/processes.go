@@ -11,7 +11,7 @@ import (
 )
 
 const noMemoryAccess = "cannot reach the program's memory (%v)\n" +
-	"The card needs ptrace access: kernel.yama.ptrace_scope must be 0 or 1, and the program dumpable when it opens the device."
+	"The card needs ptrace access: kernel.yama.ptrace_scope must be 0 or 1, and the program must stay dumpable."
 
 // processes knows the programs that have used a device.
 type processes struct {

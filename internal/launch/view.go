@@ -40,7 +40,11 @@ func newView(k task.Kernel, c Command) *view {
 }
 
 func (v *view) createTemporary() error {
-	name, err := os.MkdirTemp("", "rxed-")
+	// Only a tmpfs keeps the devices in order, and counters off the disk.
+	name, err := os.MkdirTemp("/dev/shm", "rxed-")
+	if err != nil {
+		name, err = os.MkdirTemp("", "rxed-")
+	}
 	if err == nil {
 		v.tempDir, err = os.Open(name)
 	}

@@ -74,7 +74,24 @@ func fixedLayout(devices []Device, socket string) layout {
 func pciDir(i int) string            { return pciRoot + "/" + pciAddress(i) }
 func cardDir(i int, d Device) string { return pciDir(i) + "/infiniband/" + d.Name }
 
+// pciConfig is the header of a PCI function's configuration space.
+type pciConfig struct {
+	Vendor, Device, Command, Status uint16
+	Revision, Interface             uint8
+	Class                           uint16
+	_                               [32]byte // up to the CardBus pointer; there are no BARs
+	SubsystemVendor, Subsystem      uint16
+	_                               [16]byte
+}
+
+var connectX5 = pciConfig{Vendor: 0x15b3, Device: 0x1017, Class: 0x0200, SubsystemVendor: 0x15b3, Subsystem: 1}
+
 func (l layout) addPCIFunction(dir string, d Device) {
+	config, _ := binary.Append(nil, binary.LittleEndian, connectX5) // its size is fixed
+	l[dir+"/config"] = entry{text: string(config)}
+	// libpci, and so perftest, gives up on a function that lacks this.
+	const regions, noRegion = 7, "0x0000000000000000 0x0000000000000000 0x0000000000000000\n"
+	l[dir+"/resource"] = entry{text: strings.Repeat(noRegion, regions)}
 	mask, list := localCPUs()
 	l.add(dir, attributes{
 		// The modalias is what makes libibverbs choose libmlx5.
@@ -85,6 +102,7 @@ func (l layout) addPCIFunction(dir string, d Device) {
 		"subsystem_device":   "0x0001",
 		"class":              "0x020000",
 		"revision":           "0x00",
+		"irq":                "0",
 		"numa_node":          "-1",
 		"local_cpus":         mask,
 		"local_cpulist":      list,

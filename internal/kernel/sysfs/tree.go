@@ -3,7 +3,9 @@ package sysfs
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
+	"iter"
 	"os"
 	"path"
 	"slices"
@@ -43,7 +45,38 @@ func Create(root *os.File, devices []Device, socket string) (*Tree, error) {
 			return nil, err
 		}
 	}
-	return t, t.Update(devices)
+	var cards, nodes []string
+	for i, d := range devices {
+		cards, nodes = append(cards, d.Name), append(nodes, VerbsNode(i))
+	}
+	return t, cmp.Or(t.arrange(classDir, cards), t.arrange(verbsClassDir, nodes), t.Update(devices))
+}
+
+// arrange has a directory list names in the order given, because libibverbs
+// lists the devices as it finds them and programs take the first. A tmpfs lists
+// by age, one way or the other according to the kernel.
+func (t *Tree) arrange(dir string, names []string) error {
+	if len(names) < 2 {
+		return nil
+	}
+	dir = fmt.Sprintf("/proc/self/fd/%d%s/", t.fd(), dir)
+	for _, order := range []func([]string) iter.Seq2[int, string]{slices.All[[]string], slices.Backward[[]string]} {
+		for _, name := range order(names) {
+			if err := cmp.Or(os.Rename(dir+name, dir+"moved"), os.Rename(dir+"moved", dir+name)); err != nil {
+				return err
+			}
+		}
+		f, err := os.Open(dir)
+		if err != nil {
+			return err
+		}
+		listed, err := f.Readdirnames(0)
+		f.Close()
+		if err != nil || slices.Index(listed, names[0]) < slices.Index(listed, names[1]) {
+			return err
+		}
+	}
+	return nil
 }
 
 // Close closes the files that Update keeps open.

@@ -47,6 +47,8 @@ func (id *ID) explainRejection(event string, status fmt.Stringer, m *cm.Message)
 	case why != nil && why.Reason != errBacklog:
 	case m.Reason == cm.RejectInvalidServiceID || m.Status == cm.SIDRUnsupported:
 		why = errNoRemoteListener.Because("the peer says that nobody listens on %s", endpoint(id.space, id.peer))
+	case m.Reason == cm.RejectInvalidMTU:
+		why = errMTU.Because("%v cannot take the path MTU of %v, which is the active_mtu of %s", id.peer, id.path.MTU, id.port.Name)
 	default:
 		why = errRejected.Because("%v rejected the connection with %v: %v%s", id.peer, id.local, status, quote(m.PrivateData))
 	}
@@ -130,7 +132,7 @@ func (m *Manager) describeAddresses() string {
 }
 
 func endpoint(space cm.PortSpace, addr netip.AddrPort) string {
-	return space.String() + " " + addr.String()
+	return fmt.Sprintf("%v in RDMA_PS_%s", addr, strings.ToUpper(space.String()))
 }
 
 func whose(pid int) string {

@@ -18,6 +18,9 @@ import (
 
 // Manager is the rdma_cm of one fabric.
 type Manager struct {
+	// Lossy, if set, reports whether the link is being made to lose packets.
+	Lossy func() bool
+
 	fabric *nic.Fabric
 	rand   *rand.Rand
 	ports  []*port // by the device's index

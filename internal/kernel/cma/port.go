@@ -21,6 +21,7 @@ type port struct {
 }
 
 func (p *port) NodeGUID() uint64                    { return p.GUID }
+func (p *port) Lossy() bool                         { return p.manager.Lossy != nil && p.manager.Lossy() }
 func (p *port) Scale(d time.Duration) time.Duration { return p.Fabric().Scale(d) }
 
 func (p *port) Send(path cm.Path, mad []byte) {

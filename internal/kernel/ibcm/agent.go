@@ -36,6 +36,8 @@ type Port interface {
 	HasPartition(roce.PKey) bool
 	// Send queues a datagram for the QP1 at path.Dst. It does not keep mad.
 	Send(path cm.Path, mad []byte)
+	// Lossy reports whether the link is known to lose packets.
+	Lossy() bool
 	// Scale returns how long a protocol timeout lasts on this fabric.
 	Scale(time.Duration) time.Duration
 	// Report takes a drop or, with the message that it is about, a refusal.

@@ -24,6 +24,7 @@ type network struct {
 	rand           *rand.Rand
 	client, server *host
 	scale          float64
+	lossy          bool
 
 	// fate returns the delay of each copy of a message that arrives.
 	fate    func(*cm.Message) []time.Duration
@@ -82,6 +83,7 @@ func (h *host) boot() {
 func (h *host) NodeGUID() uint64                   { return uint64(h.gid[15]) }
 func (h *host) Has(g roce.GID) bool                { return g == h.gid }
 func (h *host) HasPartition(k roce.PKey) bool      { return k.Matches(roce.DefaultPKey) }
+func (h *host) Lossy() bool                        { return h.net.lossy }
 func (h *host) Report(e diag.Event, _ *cm.Message) { h.net.reports = append(h.net.reports, e) }
 
 func (h *host) Scale(d time.Duration) time.Duration { return time.Duration(float64(d) * h.net.scale) }

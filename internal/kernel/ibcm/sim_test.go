@@ -68,6 +68,7 @@ func simulate(t *testing.T, seed uint64) {
 	if seed%4 == 0 {
 		s.server = s.client // both ends on one port
 	}
+	s.lossy = seed%3 == 0
 	loss := s.rand.Float64() * 0.15
 	s.fate = func(*cm.Message) (delays []time.Duration) {
 		for range 1 + s.rand.IntN(8)/7 {

@@ -15,10 +15,14 @@ const (
 	ackDelay        roce.Timeout = 16 // a ConnectX's
 )
 
-// firstResend is when an unanswered message first goes out again. Waiting out
-// responseTimeout would make each lost datagram cost seconds, so resends start
-// early and back off to it. They do not bring the deadline closer.
-const firstResend = 250 * time.Millisecond
+// When an unanswered message first goes out again. Waiting out responseTimeout
+// would make each lost datagram cost seconds, so resends start early and back off
+// to it. They do not bring the deadline closer. On a sound link, silence more
+// likely means a program that has yet to answer.
+const (
+	firstResend      = 250 * time.Millisecond
+	firstResendLossy = 4 * time.Millisecond
+)
 
 // Patience returns how long a request goes unanswered before it fails, on a
 // fabric whose time is not scaled.
@@ -53,7 +57,9 @@ func (c *Conn) Patience() time.Duration {
 func (c *Conn) ask(m *cm.Message, waiting state) {
 	c.enter(waiting)
 	c.deadline.Reset(c.Patience())
-	c.last, c.interval = m, firstResend
+	if c.last, c.interval = m, firstResend; c.agent.port.Lossy() {
+		c.interval = firstResendLossy
+	}
 	c.resendNow()
 }
 

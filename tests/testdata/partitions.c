@@ -11,7 +11,7 @@ CASE(table_is_in_the_order_given)
 	for (int device = 0; device < 2; device++) {
 		struct end e = open_end(device, CONFIG(.pkey_index = PKEYS));
 
-		CHECK_EQ(port_of(&e).pkey_tbl_len, PKEYS);
+		CHECK_EQ(port_attr_of(&e).pkey_tbl_len, PKEYS);
 		for (int i = 0; i < PKEYS; i++) {
 			__be16 key;
 
@@ -39,7 +39,7 @@ CASE(datagrams_need_one_partition_and_a_full_member)
 				EXPECT_DATAGRAM(&b, 10);
 			else
 				violations++;
-			UNTIL(port_of(&b).bad_pkey_cntr == violations);
+			UNTIL(port_attr_of(&b).bad_pkey_cntr == violations);
 			EXPECT_EMPTY(b.rcq);
 		}
 	}
@@ -61,5 +61,5 @@ CASE(limited_members_time_out)
 	POST(&a, IBV_WR_RDMA_WRITE, .id = 1, .sge = sge_of(&a, 0, 8), .to = remote_of(&b, 0));
 	EXPECT_WC(a.scq, 1, IBV_WC_RETRY_EXC_ERR);
 	CHECK_ZERO(b.buf, 8);
-	CHECK_EQ(port_of(&b).bad_pkey_cntr, 1);
+	CHECK_EQ(port_attr_of(&b).bad_pkey_cntr, 1);
 }

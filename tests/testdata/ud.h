@@ -67,7 +67,7 @@ static inline void await_datagram(struct end *e)
 	got_wc_; \
 })
 
-static inline struct ibv_port_attr port_of(struct end *e)
+static inline struct ibv_port_attr port_attr_of(struct end *e)
 {
 	struct ibv_port_attr attr;
 

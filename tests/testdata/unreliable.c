@@ -56,8 +56,8 @@ CASE(wrong_qkey_is_dropped_and_counted)
 	to.qkey = 1u << 31; /* stands for the sending QP's own */
 	send_datagram(&a, to, 20);
 	EXPECT_DATAGRAM(&b, 20);
-	CHECK_EQ(port_of(&b).qkey_viol_cntr, 1);
-	CHECK_EQ(port_of(&a).qkey_viol_cntr, 0);
+	CHECK_EQ(port_attr_of(&b).qkey_viol_cntr, 1);
+	CHECK_EQ(port_attr_of(&a).qkey_viol_cntr, 0);
 }
 
 CASE(datagram_over_the_mtu)

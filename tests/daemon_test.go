@@ -202,7 +202,7 @@ func TestStatusListsWhatProgramsHold(t *testing.T) {
 	})
 }
 
-func TestKilledProcessLeavesNothing(t *testing.T) {
+func TestKillAndExecLeaveNothing(t *testing.T) {
 	harness.InBothModes(t, func(t *testing.T, files string) {
 		s := harness.NewSession(t, files)
 		var run struct{ PID int }
@@ -214,6 +214,7 @@ func TestKilledProcessLeavesNothing(t *testing.T) {
 			}
 			s.Until("the device to be unused", func() bool { return deviceStatus(t, s.Shell).unused() })
 		}
+		startClient(t, s.Shell, "execs_and_rests")
 		killSome() // the first use opens files that stay
 		before := descriptorsOf(t, run.PID)
 		for range 5 {
@@ -326,6 +327,21 @@ func TestCounterFilesFollowTheStatus(t *testing.T) {
 		h := harness.NewHost(t)
 		startDaemon(h)
 		check(t, h.Session(files, "--attach"))
+	})
+}
+
+func TestFilesFollowThePort(t *testing.T) {
+	const port = "/sys/class/infiniband/mlx5_0/ports/1/"
+	harness.InBothModes(t, func(t *testing.T, files string) {
+		h := harness.NewHost(t)
+		startDaemon(h, "--pkey=0x8001", "--pkey=0x0002")
+		s := h.Session("--attach", files)
+		s.ExpectComplaints()
+		assert.Equal(t, "4: ACTIVE\n0x8001\n0x0002\n", s.Run("cat", port+"state", port+"pkeys/0", port+"pkeys/1"))
+		h.Run("rxed", "fault", "add", "port-down")
+		s.Until("the port to be down", func() bool {
+			return s.Probe("cat", port+"state", port+"counters/link_downed").Stdout == "1: DOWN\n1\n"
+		})
 	})
 }
 

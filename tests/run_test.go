@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -210,7 +211,44 @@ func TestRunShowsTheLiteralPaths(t *testing.T) {
 			result.Stdout = strings.TrimSpace(result.Stdout)
 			assert.Equal(t, harness.Result{Stdout: want, Exited: true}, result, script)
 		}
-		assert.Empty(t, h.Run("ls", "-A"), "what the runs left in TMPDIR")
+	})
+}
+
+func TestRunRemovesItsFiles(t *testing.T) {
+	h := harness.NewHost(t)
+	start := func(then string) (p *harness.Process, dir string) {
+		p = h.Start(runner("--files=trap").script("readlink /proc/self/fd/0 </sys/class/infiniband/mlx5_0/node_guid; " + then)...)
+		p.UntilOutput("node_guid")
+		dir, _, _ = strings.Cut(p.State().Stdout, "/sys/")
+		require.NotEmpty(t, dir)
+		return p, dir
+	}
+	live, liveDir := start("exec sleep 600")
+	killed, killedDir := start("exec sleep 600")
+	killed.Signal(syscall.SIGKILL)
+	killed.Wait()
+	next, nextDir := start("true")
+	next.Succeed()
+	assert.NoDirExists(t, nextDir)
+	h.Until("the killed run's files to go", func() bool { // another test's run may be removing them
+		_, err := os.Stat(killedDir)
+		return os.IsNotExist(err)
+	})
+	assert.DirExists(t, liveDir)
+	live.Signal(syscall.SIGTERM)
+	live.Wait()
+	assert.NoDirExists(t, liveDir)
+}
+
+func TestRunListsDevicesInOrder(t *testing.T) {
+	harness.InBothModes(t, func(t *testing.T, files string) {
+		var want []string
+		for i := range 12 {
+			want = append(want, fmt.Sprint("mlx5_", i))
+		}
+		s := harness.NewSession(t, files, "--devices=12")
+		assert.Equal(t, want, regexp.MustCompile(`mlx5_\d+`).FindAllString(s.Run("ibv_devices"), -1))
+		assert.Equal(t, want, strings.Fields(s.Run("ls", "-U", "/sys/class/infiniband")))
 	})
 }
 
@@ -225,7 +263,9 @@ func TestRunSaysWhyItCannotWork(t *testing.T) {
 	onBothRunners(t, func(t *testing.T, h *harness.Host, run runner) {
 		assertRefusal(t, h.Try(run.command("rxed", "run", "true")...), 125, "inside another `rxed run`", "start the command directly")
 		assertRefusal(t, h.Try(append([]string{sandbox, "old_kernel"}, run.command("true")...)...), 125, "Linux 5.19", "Use a newer kernel")
+		assertRefusal(t, h.Try(run.command(clientProgram(t), "hides_its_memory")...), 0, "dumpable")
 
+		harness.NeedUserNamespaces(t)
 		const hideLibmlx5 = `mount --bind /dev/null "$(realpath "$(cc -print-file-name=libmlx5.so)")" && exec "$@"`
 		result := h.Try(append([]string{"unshare", "-rm", "sh", "-c", hideLibmlx5, "sh"}, run.script("ibv_devices 2>/dev/null; ibv_devices 2>/dev/null")...)...)
 		assert.NotContains(t, result.Stdout, "mlx5_0")
@@ -240,12 +280,12 @@ func TestRunInAContainer(t *testing.T) {
 }
 
 func TestRunLowersOnlyProgramsThatOpenADevice(t *testing.T) {
-	program, h := harness.Compile(t, "testdata/programs.c"), harness.NewHost(t)
+	program, h := clientProgram(t), harness.NewHost(t)
 	own, err := strconv.Atoi(strings.TrimSpace(h.Run("nice")))
 	require.NoError(t, err)
 	const lowest = 19
 	for flag, step := range map[runner]int{"--files=auto": 5, "--nice=0": 0, "--nice=2": 2} {
-		assert.Equal(t, fmt.Sprintf("%d\n%d\n", min(own+step, lowest), own), h.Run(flag.script(`"$0" print_niceness; nice`, program)...), flag)
+		assert.Equal(t, fmt.Sprintf("%d\n%d\n", min(own+step, lowest), own), h.Run(flag.script(`"$0" prints_niceness; nice`, program)...), flag)
 	}
 }
 
@@ -267,6 +307,7 @@ func TestRunLinksNothingSlowToStart(t *testing.T) {
 }
 
 func TestSelftest(t *testing.T) {
+	harness.NeedUserNamespaces(t)
 	sandbox, h := harness.Compile(t, "testdata/sandbox.c"), harness.NewHost(t)
 	const traffic = `^traffic:  ok, .* in \d{3,} RoCEv2 packets\n`
 	assert.Regexp(t, traffic+`rxed run: ok, with --files namespace\nlibmlx5:  /usr/\S+\n$`, h.Run("env", "-i", harness.Rxed(t), "selftest"))

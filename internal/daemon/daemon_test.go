@@ -179,15 +179,18 @@ func TestLastWordsFollowOnlyASuddenEnd(t *testing.T) {
 	}
 }
 
-// converse sends raw bytes and returns all that the server says.
-func converse(t testing.TB, socket, input string) string {
+// converse sends raw bytes, and files with them, and returns all that the server says.
+func converse(t testing.TB, socket, input string, files ...*os.File) string {
+	rights, err := rightsOf(files)
+	require.NoError(t, err)
 	c, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socket})
 	require.NoError(t, err)
 	defer c.Close()
 	var writing sync.WaitGroup
 	defer writing.Wait()
 	writing.Go(func() {
-		_, _ = io.WriteString(c, input) // the server may hang up first
+		n, _, _ := c.WriteMsgUnix([]byte(input), rights, nil) // the server may hang up first
+		_, _ = io.WriteString(c, input[max(n, 0):])
 		_ = c.CloseWrite()
 	})
 	output, _ := io.ReadAll(c)
@@ -250,9 +253,20 @@ func FuzzControlProtocol(f *testing.F) {
 	f.Add(`{"version":1,"op":"devices"}`)
 	f.Add(attachLine + `{"kind":"open","id":1,"node":"rdma_cm","process":2}` + "\n" + `{"kind":"cancel","id":1}`)
 	f.Add(attachLine + `{"kind":"call","id":1,"call":{"Op":1}}` + "\n" + `{"kind":"exit"}`)
+	f.Add(attachLine + `{"kind":"process","id":1,"pid":1}
+{"kind":"open","id":2,"node":"uverbs0","process":1}
+{"kind":"call","id":3,"file":2,"process":1,"call":{"Op":1}}
+{"kind":"call","id":4,"file":2,"process":1,"call":{"Op":0}}
+{"kind":"exit","id":1}
+{"kind":"close","id":2}
+`)
+	self, err := task.OpenProcess(os.Getpid())
+	require.NoError(f, err)
+	f.Cleanup(self.Close)
+	dir, memory := self.Files()
 	_, socket, _ := startServer(f)
 	f.Fuzz(func(t *testing.T, input string) {
-		lines := strings.Split(strings.TrimSuffix(converse(t, socket, input), "\n"), "\n")
+		lines := strings.Split(strings.TrimSuffix(converse(t, socket, input, dir, memory, memory, dir), "\n"), "\n")
 		var last response[any]
 		require.NoError(t, json.Unmarshal([]byte(lines[len(lines)-1]), &last))
 		assert.True(t, last.Done || last.Error != "", "every conversation ends in order")

@@ -39,14 +39,10 @@ func newView(k task.Kernel, c Command) *view {
 	return v
 }
 
-func (v *view) createTemporary() error {
+func (v *view) createTemporary() (err error) {
 	// Only a tmpfs keeps the devices in order, and counters off the disk.
-	name, err := os.MkdirTemp("/dev/shm", "rxed-")
-	if err != nil {
-		name, err = os.MkdirTemp("", "rxed-")
-	}
-	if err == nil {
-		v.tempDir, err = os.Open(name)
+	if v.tempDir, err = makeTempDir("/dev/shm"); err != nil {
+		v.tempDir, err = makeTempDir(os.TempDir())
 	}
 	if err != nil {
 		return fmt.Errorf("cannot create the device's files: %w", err)
@@ -75,7 +71,7 @@ func (v *view) close() {
 	v.cancel()
 	v.watching.Wait()
 	if v.tempDir != nil {
-		v.tempDir.Close()
+		defer v.tempDir.Close()
 		if err := os.RemoveAll(v.tempDir.Name()); err != nil {
 			v.warn("%v", err)
 		}

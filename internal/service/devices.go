@@ -46,6 +46,13 @@ func (s *Service) Watch(ctx context.Context, update func([]sysfs.Device)) {
 	}
 }
 
+var isHWCounter = func() (is [diag.NumCounters]bool) {
+	for c := range diag.NumCounters {
+		is[c] = path.Dir(c.Path()) == "hw_counters"
+	}
+	return is
+}()
+
 func describe(d *nic.Device) sysfs.Device {
 	described := sysfs.Device{
 		Name: d.Name, GUID: d.GUID, Firmware: nic.Firmware, Board: nic.Board, Down: d.Down, PKeys: d.PKeys,
@@ -62,7 +69,7 @@ func describe(d *nic.Device) sysfs.Device {
 	}
 	for c := range diag.NumCounters {
 		dir := described.Counters
-		if path.Dir(c.Path()) == "hw_counters" {
+		if isHWCounter[c] {
 			dir = described.HWCounters
 		}
 		dir[c.Name()] = d.Counters.Value(c)

@@ -3,6 +3,8 @@
 #include <infiniband/mlx5dv.h>
 #include <rdma/rdma_cma.h>
 #include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 
 static volatile sig_atomic_t terminated;
 
@@ -33,6 +35,27 @@ CASE(rests)
 		post_recv(&b, i, sge_of(&b, 0, LEN));
 	puts("ready");
 	pause();
+}
+
+CASE(execs_and_rests)
+{
+	PAIR();
+	transfer(&a, &b, 1);
+	OK(execlp("sh", "sh", "-c", "echo ready; exec sleep 600", NULL));
+}
+
+CASE(prints_niceness)
+{
+	traffic();
+	printf("%d\n", getpriority(PRIO_PROCESS, 0));
+}
+
+CASE(hides_its_memory)
+{
+	struct ibv_context *ctx = open_device(0);
+
+	OK(prctl(PR_SET_DUMPABLE, 0));
+	CHECK(!ibv_alloc_pd(ctx));
 }
 
 /* The daemon is about to go. */

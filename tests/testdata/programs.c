@@ -214,9 +214,3 @@ CASE(low_soft_limit)
 	OK(getrlimit(RLIMIT_NOFILE, &limit));
 	CHECK_EQ(limit.rlim_cur, 64);
 }
-
-CASE(print_niceness)
-{
-	traffic();
-	printf("%d\n", getpriority(PRIO_PROCESS, 0));
-}

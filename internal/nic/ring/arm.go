@@ -15,6 +15,8 @@ type arming struct {
 	notify      func()
 	events      uint8
 	solicitedTo uint32 // the producer count after the last solicited or failed CQE
+	visibleTo   uint32 // the producer count at the last Notify
+	notifiedTo  uint32 // visibleTo at the last event
 
 	// An event waits for this many CQEs, but no longer than the period.
 	count      int
@@ -33,12 +35,11 @@ func (c *CQ) Notify() {
 	if c.notify == nil || !ok || arm.Sequence != c.events&3 {
 		return
 	}
-	upTo := c.produced
-	if arm.SolicitedOnly {
-		upTo = c.solicitedTo
-	}
-	switch news := (upTo - arm.Consumed) & counterMask; {
-	case news == 0 || news > (c.produced-arm.Consumed)&counterMask:
+	// Programs arm again before they poll, so like a ConnectX (last_notified_index)
+	// the CQ counts only what is neither polled nor covered by the last event.
+	c.visibleTo = c.produced
+	switch news := min((c.produced-arm.Consumed)&counterMask, c.produced-c.notifiedTo); {
+	case news == 0 || arm.SolicitedOnly && c.produced-c.solicitedTo >= news:
 	case int(news) >= c.count || c.period == 0:
 		c.fire()
 	case !c.moderation.Running():
@@ -49,6 +50,7 @@ func (c *CQ) Notify() {
 func (c *CQ) fire() {
 	c.moderation.Stop()
 	c.events++
+	c.notifiedTo = c.visibleTo
 	c.notify()
 }
 

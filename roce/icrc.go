@@ -46,25 +46,24 @@ func ICRC(packet []byte) uint32 {
 	variant := variantFields(packet)
 	crc, b := ^afterLRH, packet[:len(packet)-ICRCLen]
 	for ; len(variant) >= 8; b, variant = b[8:], variant[8:] {
-		word := le.Uint64(b) | le.Uint64(variant)
-		crc = fold(uint32(word)^crc, 4) ^ fold(uint32(word>>32), 0)
+		crc = foldWord(crc, le.Uint64(b)|le.Uint64(variant))
 	}
 	if len(variant) > 0 {
-		crc, b = fold(crc^(le.Uint32(b)|le.Uint32(variant)), 0), b[4:]
+		crc, b = fold(crc^(le.Uint32(b)|le.Uint32(variant))), b[4:]
 	}
 
-	// Package crc32 gives the processor 64 bytes or more in units of 16, and is
-	// slow with the rest, so that goes through the tables too.
+	// The processor takes 64 bytes or more in units of 16. The rest goes through
+	// the tables too.
 	bulk := len(b) &^ 15
 	if bulk < 64 {
 		bulk = 0
 	}
 	b, tail := b[:len(b)-bulk], b[len(b)-bulk:]
 	for ; len(b) >= 8; b = b[8:] {
-		crc = fold(le.Uint32(b)^crc, 4) ^ fold(le.Uint32(b[4:]), 0)
+		crc = foldWord(crc, le.Uint64(b))
 	}
 	if len(b) >= 4 {
-		crc, b = fold(le.Uint32(b)^crc, 0), b[4:]
+		crc, b = fold(le.Uint32(b)^crc), b[4:]
 	}
 	for _, c := range b {
 		crc = byZeros[0][byte(crc)^c] ^ crc>>8
@@ -72,12 +71,19 @@ func ICRC(packet []byte) uint32 {
 	if bulk == 0 {
 		return ^crc
 	}
-	return crc32.Update(^crc, crc32.IEEETable, tail)
+	return ^bulkCRC(crc, tail)
 }
 
-// fold returns the CRC of four bytes followed by some zeros.
-func fold(word uint32, zeros int) uint32 {
-	t := (*[4]crc32.Table)(byZeros[zeros:])
+// foldWord continues a CRC over eight bytes.
+func foldWord(crc uint32, word uint64) uint32 {
+	t, w := &byZeros, word^uint64(crc)
+	return t[7][byte(w)] ^ t[6][byte(w>>8)] ^ (t[5][byte(w>>16)] ^ t[4][byte(w>>24)]) ^
+		(t[3][byte(w>>32)] ^ t[2][byte(w>>40)] ^ (t[1][byte(w>>48)] ^ t[0][w>>56]))
+}
+
+// fold returns the CRC of four bytes.
+func fold(word uint32) uint32 {
+	t := &byZeros
 	return t[3][byte(word)] ^ t[2][byte(word>>8)] ^ (t[1][byte(word>>16)] ^ t[0][word>>24])
 }
 

@@ -112,7 +112,7 @@ func plainICRC(packet []byte) uint32 {
 
 func TestICRCAtEveryLength(t *testing.T) {
 	for _, route := range []roce.Route{route4, route6} {
-		p := full(route, roce.RC.Opcode(roce.SendOnly), 300)
+		p := full(route, roce.RC.Opcode(roce.SendOnly), 600)
 		b := p.Append(nil)
 		for n := route.Len() + 16; n <= len(b); n++ {
 			require.Equal(t, plainICRC(b[:n]), roce.ICRC(b[:n]), "%d bytes", n)

@@ -1,0 +1,84 @@
+#include "textflag.h"
+
+// A pair of constants moves a 128-bit lane n bits on: x^(n+32) and x^(n-32) modulo
+// the CRC's polynomial, reflected and shifted left by one.
+DATA by1024<>+0(SB)/8, $0x1e88ef372
+DATA by1024<>+8(SB)/8, $0x14a7fe880
+GLOBL by1024<>(SB), RODATA, $16
+DATA by256<>+0(SB)/8, $0x0f1da05aa
+DATA by256<>+8(SB)/8, $0x15a546366
+GLOBL by256<>(SB), RODATA, $16
+DATA by128<>+0(SB)/8, $0x1751997d0
+DATA by128<>+8(SB)/8, $0x0ccaa009e
+GLOBL by128<>(SB), RODATA, $16
+
+// FOLD moves sum on by k's distance, and adds next.
+#define FOLD(sum, k, next, scratch) \
+	VPCLMULQDQ $0x00, k, sum, scratch \
+	VPCLMULQDQ $0x11, k, sum, sum     \
+	VPXOR      next, scratch, scratch \
+	VPXOR      scratch, sum, sum
+
+// func foldWide(crc uint32, b []byte) (first, second uint64)
+TEXT ·foldWide(SB), NOSPLIT, $0-48
+	MOVL    crc+0(FP), AX
+	MOVQ    b_base+8(FP), SI
+	MOVQ    b_len+16(FP), CX
+	VMOVD   AX, X0
+	VPXOR   (SI), Y0, Y0
+	VMOVDQU 32(SI), Y1
+	VMOVDQU 64(SI), Y2
+	VMOVDQU 96(SI), Y3
+	VBROADCASTI128 by1024<>(SB), Y4
+
+blocks:
+	ADDQ $128, SI
+	SUBQ $128, CX
+	CMPQ CX, $128
+	JB   narrow
+	FOLD(Y0, Y4, (SI), Y5)
+	FOLD(Y1, Y4, 32(SI), Y6)
+	FOLD(Y2, Y4, 64(SI), Y7)
+	FOLD(Y3, Y4, 96(SI), Y8)
+	JMP  blocks
+
+narrow:
+	VBROADCASTI128 by256<>(SB), Y4
+	FOLD(Y0, Y4, Y1, Y5)
+	FOLD(Y0, Y4, Y2, Y5)
+	FOLD(Y0, Y4, Y3, Y5)
+	VEXTRACTI128 $1, Y0, X1
+	VMOVDQU by128<>(SB), X4
+	FOLD(X0, X4, X1, X5)
+
+lanes:
+	TESTQ CX, CX
+	JZ    done
+	FOLD(X0, X4, (SI), X5)
+	ADDQ  $16, SI
+	SUBQ  $16, CX
+	JMP   lanes
+
+done:
+	VMOVQ   X0, first+32(FP)
+	VPEXTRQ $1, X0, AX
+	MOVQ    AX, second+40(FP)
+	VZEROUPPER
+	RET
+
+// func cpuid(leaf uint32) (a, b, c uint32)
+TEXT ·cpuid(SB), NOSPLIT, $0-20
+	MOVL leaf+0(FP), AX
+	XORL CX, CX
+	CPUID
+	MOVL AX, a+8(FP)
+	MOVL BX, b+12(FP)
+	MOVL CX, c+16(FP)
+	RET
+
+// func savedState() uint32
+TEXT ·savedState(SB), NOSPLIT, $0-4
+	XORL CX, CX
+	XGETBV
+	MOVL AX, ret+0(FP)
+	RET

@@ -66,6 +66,10 @@ func (l link) test(t *testing.T, host *harness.Host, guest *harness.Guest) {
 		session.ExpectComplaints()
 		losePackets(t, host)
 	}
+	defer func() {
+		t.Logf("rxed sent %d packets and received %d",
+			session.Counter("mlx5_0", "counters/port_xmit_packets"), session.Counter("mlx5_0", "counters/port_rcv_packets"))
+	}()
 
 	for _, p := range programs {
 		if l.lossy && !p.reliable || testing.Short() && !slices.Contains(l.short, p.name) {

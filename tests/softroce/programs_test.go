@@ -26,14 +26,15 @@ type program struct {
 	reliable bool
 }
 
+// Without -o, perftest takes Soft-RoCE's read depth of 128, which a ConnectX refuses.
 var programs = []program{
 	{"rping", rping, true},
 	{"ucmatose", ucmatose, true},
 	{"rc_pingpong", pingpong("ibv_rc_pingpong -c -s 5001"), true},
 	{"send_bw", perftest("ib_send_bw -s 9001"), true},
 	{"write_bw", perftest("ib_write_bw -s 9001"), true},
-	{"read_bw", perftest("ib_read_bw -s 9001"), true},
-	{"atomic_bw", perftest("ib_atomic_bw"), true},
+	{"read_bw", perftest("ib_read_bw -s 9001 -o 16"), true},
+	{"atomic_bw", perftest("ib_atomic_bw -o 16"), true},
 	{"uc_pingpong", pingpong("ibv_uc_pingpong -c -s 2501"), false},
 	{"ud_pingpong", pingpong("ibv_ud_pingpong -c -s 1001"), false},
 	{"udaddy", udaddy, false},

@@ -66,6 +66,12 @@ type Fabric struct {
 
 func init() {
 	host.Of = func(fabric any) *host.Host { return fabric.(*Fabric).host }
+	host.ContextsOf = func(fabric any) (contexts []*nic.Context) {
+		for _, d := range fabric.(*Fabric).devices {
+			contexts = append(contexts, d.ctx)
+		}
+		return contexts
+	}
 }
 
 // Open starts a fabric.

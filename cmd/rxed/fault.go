@@ -182,9 +182,7 @@ func serveFaults(server *daemon.Server, h *host.Host) {
 	})
 	handle(opFaultRemove, func(args faultArgs) ([]fault.Status, error) {
 		if args.All {
-			for _, r := range h.Faults.List() {
-				args.IDs = append(args.IDs, r.ID)
-			}
+			h.Faults.Clear()
 		}
 		err := h.Faults.Remove(args.IDs...)
 		return h.Faults.List(), err

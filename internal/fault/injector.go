@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/internal/timer"
@@ -38,6 +39,13 @@ func New(f *nic.Fabric, seed uint64) *Injector {
 // Seed returns what New was given.
 func (in *Injector) Seed() uint64 { return in.seed }
 
+// Lossy reports whether a rule may have lost packets, or may do so now.
+func (in *Injector) Lossy() bool {
+	return slices.ContainsFunc(in.rules, func(r *live) bool {
+		return r.state != Waiting && (r.Kind == Drop || r.Kind == Corrupt || r.lasts)
+	})
+}
+
 // State is where a rule is in its life.
 type State string
 
@@ -62,7 +70,11 @@ type Status struct {
 
 // NeverFired says of a rule that has not fired how far it got.
 func (s Status) NeverFired() string {
-	why := fmt.Sprintf("it matched %d of the %s", s.Matched, s.Rule.Kind.traits().counts)
+	counts := string(s.Rule.Kind.traits().counts)
+	if s.Matched == 1 {
+		counts = strings.TrimSuffix(counts, "s")
+	}
+	why := fmt.Sprintf("%d %s matched", s.Matched, counts)
 	if s.State == Waiting {
 		why = "its time had not come"
 	}
@@ -134,6 +146,14 @@ func (in *Injector) Remove(ids ...int) error {
 	}
 	in.rules = slices.DeleteFunc(in.rules, named)
 	return nil
+}
+
+// Clear removes every rule.
+func (in *Injector) Clear() {
+	for _, r := range in.rules {
+		in.end(r)
+	}
+	in.rules = nil
 }
 
 // List returns the rules in the order in which they were added.

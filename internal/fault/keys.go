@@ -53,10 +53,10 @@ var keys = lexicon[key]{
 	{"for", newKey(func(r *Rule) *time.Duration { return &r.For }, durationFrom(1), time.Duration.String)},
 }
 
-// mustBe is the error for a value that is not one of a few words.
+// mustBe describes the values of a key that takes more than a few words.
 type mustBe string
 
-func (m mustBe) Error() string { return "it must be " + string(m) }
+func (m mustBe) Error() string { return string(m) }
 
 func verbatim(text string) string { return text }
 

@@ -65,7 +65,7 @@ func (r *Rule) set(name, text string) error {
 	k, _ := keys.lookup(name)
 	if err := k.value.parse(r, text); err != nil {
 		if must, ok := errors.AsType[mustBe](err); ok {
-			return fmt.Errorf("%s must be %s, not %.64q", name, string(must), text)
+			return fmt.Errorf("%s must be %s, not %.64q", name, must, text)
 		}
 		return err
 	}
@@ -76,7 +76,7 @@ func (r *Rule) set(name, text string) error {
 func (r *Rule) checkWhole() error {
 	needs := r.Kind.traits().needs
 	if k, ok := keys.lookup(needs); ok && k.value.format(r) == "" {
-		return fmt.Errorf("%s needs %s=; %w", r.Kind, needs, r.set(needs, ""))
+		return fmt.Errorf("%s needs %s=: %s", r.Kind, needs, expectation(k.value.parse(new(Rule), "")))
 	}
 	switch {
 	case r.Rate != 0 && r.Nth != 0:
@@ -89,6 +89,14 @@ func (r *Rule) checkWhole() error {
 		return fmt.Errorf("a partition needs two sides, but device and peer are both %.64q", r.Peer)
 	}
 	return nil
+}
+
+// expectation returns what a key's error says that its value should have been.
+func expectation(err error) string {
+	if word, ok := errors.AsType[*unknownWord](err); ok {
+		return "one of " + strings.Join(word.valid, ", ")
+	}
+	return err.Error()
 }
 
 // checked holds a rule that was written in Go to all that Parse asks of a spec,

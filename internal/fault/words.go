@@ -56,8 +56,15 @@ func wordFor[T ~uint8 | ~uint16 | ~uintptr](l lexicon[T], value T) string {
 	return strconv.FormatUint(uint64(value), 10)
 }
 
-func unknown(what, word string, valid []string) error {
-	return fmt.Errorf("unknown %s %.64q; the valid ones are %s", what, word, strings.Join(valid, ", "))
+type unknownWord struct {
+	what, word string
+	valid      []string
+}
+
+func unknown(what, word string, valid []string) error { return &unknownWord{what, word, valid} }
+
+func (u *unknownWord) Error() string {
+	return fmt.Sprintf("unknown %s %.64q; the valid ones are %s", u.what, u.word, strings.Join(u.valid, ", "))
 }
 
 // statuses has the names of enum ibv_wc_status.

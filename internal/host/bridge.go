@@ -1,5 +1,12 @@
 package host
 
-// Of returns the host behind an *rxe.Fabric, for rxetest and our own tests. Package
-// rxe sets it, and so exports nothing for them.
-var Of func(fabric any) *Host
+import "github.com/rxed/rxed/internal/nic"
+
+// These look behind an *rxe.Fabric, for rxetest and our own tests. Package rxe
+// sets them, and so exports nothing for them.
+var (
+	// Of returns the fabric's host.
+	Of func(fabric any) *Host
+	// ContextsOf returns what owns the objects of its Go API, one for each device.
+	ContextsOf func(fabric any) []*nic.Context
+)

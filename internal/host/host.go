@@ -153,6 +153,7 @@ func (h *Host) populate(config *Config, devices []nic.DeviceConfig, linkMTU int)
 		}
 	}
 	h.CM = cma.New(h.Fabric, config.cmRandom(h.Isolated()))
+	h.CM.Lossy = h.Faults.Lossy
 	_, err := h.Faults.Add(config.Faults...)
 	return err
 }

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // A Reason is one kind of failure. Each package declares its own, beside the
@@ -58,4 +60,12 @@ func Errno(err error) syscall.Errno {
 		return errno
 	}
 	return syscall.EINVAL
+}
+
+// ErrnoName returns the name that the manual pages of verbs use.
+func ErrnoName(errno syscall.Errno) string {
+	if errno == unix.EOPNOTSUPP { // the same number as ENOTSUP
+		return "EOPNOTSUPP"
+	}
+	return unix.ErrnoName(errno)
 }

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/roce"
 )
@@ -36,7 +34,7 @@ func (f *Fabric) Execute(call Call, run func() error) (err error) {
 	if failure, ok := errors.AsType[*diag.Failure](err); ok {
 		f.Publish(diag.Event{
 			Kind: diag.VerbRefused, Device: call.Device, PID: call.PID, QPN: call.QPN,
-			What: call.Verb, Outcome: unix.ErrnoName(diag.Errno(err)), Failure: failure,
+			What: call.Verb, Outcome: diag.ErrnoName(diag.Errno(err)), Failure: failure,
 		})
 	}
 	return err

@@ -159,7 +159,7 @@ CASE(tos_reaches_both_qps)
 
 CASE(passive_side_keeps_the_path)
 {
-	struct rdma_cm_id *listener = LISTENER(), *client = resolved(new_id(), HOST, port_of(listener));
+	struct rdma_cm_id *listener = listening(new_id(), "::1", 0), *client = resolved(new_id(), "::1", port_of(listener));
 	struct ibv_path_data path = {
 		.flags = IBV_PATH_FLAG_GMP | IBV_PATH_FLAG_PRIMARY | IBV_PATH_FLAG_BIDIRECTIONAL,
 		.path = {
@@ -184,6 +184,7 @@ CASE(passive_side_keeps_the_path)
 		CHECK_EQ(ends[i]->route.path_rec->sl, 3);
 		OK(ibv_query_gid(ends[i]->verbs, PORT, attr.ah_attr.grh.sgid_index, &gid));
 		OK(memcmp(&gid, &ends[i]->route.addr.addr.ibaddr.sgid, sizeof(gid)));
+		check_traffic(ends[i], ends[!i]);
 	}
 }
 

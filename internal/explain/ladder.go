@@ -13,7 +13,7 @@ import (
 )
 
 // maxRungs is how many of the latest rungs a ladder has, besides those to blame.
-const maxRungs = 32
+const maxRungs = 24
 
 // A Rung is one arrow of a ladder diagram, or stands for some that were left out.
 type Rung struct {
@@ -43,13 +43,13 @@ type draft struct {
 }
 
 // ladder returns the steps that are worth drawing for a failure.
-func ladder(steps []step, e *diag.Event, peerIsLocal bool) (rungs []Rung) {
-	drafts := pairPackets(steps, peerIsLocal)
+func ladder(steps []step, e *diag.Event, peer End) (rungs []Rung) {
+	drafts := pairPackets(steps, peer.Device != "")
 	blame(drafts, e)
 	for i, shown := range choose(drafts) {
 		switch last := len(rungs) - 1; {
 		case shown:
-			rungs = append(rungs, drafts[i].rung(e.Time))
+			rungs = append(rungs, drafts[i].rung(e.Time, peer))
 		case last >= 0 && rungs[last].LeftOut > 0:
 			rungs[last].LeftOut++
 		default:
@@ -61,22 +61,24 @@ func ladder(steps []step, e *diag.Event, peerIsLocal bool) (rungs []Rung) {
 
 // pairPackets makes one draft of a packet's departure and its arrival.
 func pairPackets(steps []step, peerIsLocal bool) (drafts []draft) {
-	travelling := map[string]int{} // the latest departure of these bytes
+	travelling := map[string][]int{} // the departures of these bytes that have not arrived
 	for _, s := range steps {
 		d := draft{step: s}
 		if isPacket(&s.Trace) {
 			datagram, _ := d.packet.Route.Decode(s.Data) // it was cut after the headers
 			_, _, _ = d.packet.DecodeHeaders(datagram)
 		}
-		departure, departed := travelling[string(s.Data)]
+		departures, departed := travelling[string(s.Data)]
 		switch {
 		case isMAD(&s.Trace) && s.atPeer && d.message != cm.REQ:
 			continue // our end has it too, unless it is a REQ, which comes before the QP
 		case isMAD(&s.Trace):
 		case s.Kind == diag.TraceSent:
-			d.undelivered, travelling[string(s.Data)] = peerIsLocal, len(drafts)
+			d.undelivered, travelling[string(s.Data)] = peerIsLocal, append(departures, len(drafts))
 		case s.Kind == diag.TraceReceived && departed:
-			drafts[departure].undelivered = false
+			if last := len(departures) - 1; last >= 0 { // or else it was duplicated
+				drafts[departures[last]].undelivered, travelling[string(s.Data)] = false, departures[:last]
+			}
 			continue
 		case s.Kind == diag.TraceReceived && s.atPeer:
 			continue // from a third QP, or sent before the history begins
@@ -99,11 +101,16 @@ func blame(drafts []draft, e *diag.Event) {
 		return -1
 	}
 	end := len(drafts)
+	arrived := func(d *draft) bool { return d.packet.DestQP == e.QPN && !d.undelivered }
 	switch e.Kind {
 	case diag.VerbRefused:
 		latest(end, func(d *draft) bool { return !d.atPeer && d.Verb == e.What })
 	case diag.PacketDrop:
-		latest(end, func(d *draft) bool { return isPacket(&d.Trace) && d.packet.DestQP == e.QPN })
+		latest(end, arrived)
+	case diag.AsyncError:
+		if e.Outcome != diag.QPFatal.String() {
+			latest(end, arrived)
+		}
 	case diag.ConnectError:
 		latest(end, func(d *draft) bool { return isMAD(&d.Trace) })
 	case diag.WorkFailed:
@@ -115,6 +122,10 @@ func blame(drafts []draft, e *diag.Event) {
 			return cqe.Opcode.IsError()
 		})
 		latest(at, func(d *draft) bool { return !d.atPeer && d.completedBy(&cqe) })
+		if cqe.Opcode == mlx5.CQERecvError {
+			latest(at, arrived)
+			return
+		}
 		nak := latest(at, func(d *draft) bool { return d.refuses(&cqe) })
 		latest(nak, func(d *draft) bool {
 			return d.Kind == diag.TraceSent && !d.atPeer && d.packet.PSN == drafts[nak].packet.PSN
@@ -136,25 +147,29 @@ func (d *draft) completedBy(cqe *mlx5.CQE) bool {
 
 // refuses reports whether d is the NAK that a CQE tells of, and not one that was overcome.
 func (d *draft) refuses(cqe *mlx5.CQE) bool {
-	syndrome := d.packet.AETH.Syndrome
-	if d.packet.Opcode.Operation() != roce.Ack || syndrome.IsAck() || syndrome == roce.NakSequence {
-		return false
+	_, rnr := d.nak().RNR()
+	return d.nak() != 0 && d.nak() != roce.NakSequence && rnr == (cqe.Syndrome == mlx5.SyndromeRNRRetryExceeded)
+}
+
+// nak returns the syndrome of a NAK, and 0 for anything else.
+func (d *draft) nak() roce.Syndrome {
+	if d.packet.AETH.Syndrome.IsAck() {
+		return 0
 	}
-	_, rnr := syndrome.RNR()
-	return rnr == (cqe.Syndrome == mlx5.SyndromeRNRRetryExceeded)
+	return d.packet.AETH.Syndrome
 }
 
 // choose picks the drafts to draw: those to blame, and the latest of the rest.
-// Of a run of like ones, the first and the last are enough.
+// Of a run of like ones, the two at each end are enough.
 func choose(drafts []draft) []bool {
-	const shortRun = 3
+	const ends = 2
 	shown := make([]bool, len(drafts))
 	for start, end := 0, 0; start < len(drafts); start = end {
 		for end < len(drafts) && drafts[end].like(&drafts[start]) {
 			end++
 		}
 		for i := start; i < end; i++ {
-			shown[i] = i == start || i == end-1 || end-start <= shortRun
+			shown[i] = i < start+ends || i >= end-ends || end-start == 2*ends+1
 		}
 	}
 	room := maxRungs
@@ -169,10 +184,10 @@ func choose(drafts []draft) []bool {
 
 func (d *draft) like(o *draft) bool {
 	return d.Kind == o.Kind && d.atPeer == o.atPeer && d.Verb == o.Verb && d.message == o.message && d.undelivered == o.undelivered &&
-		d.packet.Opcode == o.packet.Opcode && d.packet.AETH.Syndrome == o.packet.AETH.Syndrome
+		d.nak() == o.nak()
 }
 
-func (d *draft) rung(failedAt time.Duration) Rung {
+func (d *draft) rung(failedAt time.Duration, peer End) Rung {
 	r := Rung{Before: failedAt - d.Time, Kind: d.Kind, AtPeer: d.atPeer, Title: d.Verb, Blamed: d.blamed, Undelivered: d.undelivered}
 	if d.Kind == diag.TraceVerb {
 		return r
@@ -187,19 +202,32 @@ func (d *draft) rung(failedAt time.Duration) Rung {
 	case diag.TraceSendWQE:
 		r.Title, r.Numbers, _ = strings.Cut(summary, ", ")
 	case diag.TraceRecvWQE:
-		r.Title, r.Numbers = "receive taken", summary
+		r.Title, r.Numbers = "receive WQE", summary
 	case diag.TraceCQE:
 		r.Title, r.Numbers, _ = strings.Cut("CQE "+summary, ", ")
 	default:
-		r.Title, r.Numbers = splitAtNumbers(summary)
+		r.Title, r.Numbers = d.labelPacket(summary, peer)
 	}
 	r.Fields = entry.String()
 	return r
 }
 
-// splitAtNumbers cuts a packet's summary before its first name=value.
-func splitAtNumbers(summary string) (title, numbers string) {
+// labelPacket cuts a packet's summary before its first name=value. It adds the
+// address of the other end, unless that is the peer.
+func (d *draft) labelPacket(summary string, peer End) (title, numbers string) {
 	head, _, _ := strings.Cut(summary, "=")
 	cut := max(strings.LastIndexByte(head, ' '), 0)
-	return summary[:cut], strings.TrimSpace(summary[cut:])
+	title, numbers = summary[:cut], strings.TrimSpace(summary[cut:])
+	if d.nak() != 0 {
+		title = d.nak().String()
+		numbers = strings.Replace(numbers, " ["+title+"]", "", 1)
+	}
+	switch {
+	case d.atPeer:
+	case d.Kind == diag.TraceSent && d.packet.Dst != peer.GID:
+		title += " to " + d.packet.Dst.String()
+	case d.Kind == diag.TraceReceived && d.packet.Src != peer.GID:
+		title += " from " + d.packet.Src.String()
+	}
+	return title, numbers
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"iter"
+	"slices"
 	"sync"
 	"time"
 
@@ -174,7 +175,10 @@ func (s *Subscription) capture(e diag.Event) func() *Record {
 	}
 	return func() *Record {
 		r := failureRecord(&e)
-		r.End, r.Peer, r.Ladder = own, peer, ladder(steps, &e, peer.Device != "")
+		r.End, r.Peer, r.Ladder = own, peer, ladder(steps, &e, peer)
+		if i := slices.IndexFunc(steps, func(s step) bool { return s.atPeer && s.PID != 0 }); i >= 0 && peer.PID == 0 {
+			r.Peer.PID = steps[i].PID // its QP is gone
+		}
 		return r
 	}
 }

@@ -48,7 +48,7 @@ func qpOf(e explain.End) lifeline {
 	hasGID := e.GID != roce.GID{}
 	switch name := "QP " + e.QPN.String(); {
 	case e.QPN == 0 && !hasGID:
-		return lifeline{Name: "network", Detail: "no fixed peer", Unknown: true}
+		return lifeline{Name: "network", Detail: "no peer QP", Unknown: true}
 	case e.Device == "":
 		return lifeline{Name: name, Detail: e.GID.String(), Unknown: true}
 	case !hasGID:

@@ -232,6 +232,41 @@ CASE(scatter)
 	CHECK_ZERO(b.buf, SHORT);
 }
 
+/* A padded entry of 128 bytes holds 64 of data before its CQE, on either side. */
+CASE(scatter_to_wide_cqes)
+{
+	enum { WIDE = 64 };
+	struct end e = open_end(0, CONFIG(.sig_all = 1));
+	struct mlx5dv_cq_init_attr wide = {
+		MLX5DV_CQ_INIT_ATTR_MASK_FLAGS | MLX5DV_CQ_INIT_ATTR_MASK_CQE_SIZE, .flags = MLX5DV_CQ_INIT_ATTR_FLAGS_CQE_PAD, .cqe_size = 128,
+	};
+
+	e.scq = ibv_cq_ex_to_cq(CHECK(mlx5dv_create_cq(e.ctx, &(struct ibv_cq_init_attr_ex){ .cqe = 8 }, &wide)));
+	e.rcq = ibv_cq_ex_to_cq(CHECK(mlx5dv_create_cq(e.ctx, &(struct ibv_cq_init_attr_ex){ .cqe = 8 }, &wide)));
+
+	struct ibv_qp_init_attr init = qp_init_attr(&e);
+
+	replace_qp(&e, ibv_create_qp(e.pd, &init));
+	connect_to(&e, address_of(&e));
+
+	struct direct d = take_over(&e, false);
+	struct wqe read = {}, send = {};
+	uint8_t *sink = e.buf + PAGE;
+
+	fill(e.buf, WIDE, 1);
+	wqe_remote(&read, e.buf, e.mr->rkey);
+	wqe_data(&read, sink, WIDE, e.mr->lkey);
+	CHECK(execute(&d, &read, MLX5_OPCODE_RDMA_READ, 0).op_own & MLX5_INLINE_SCATTER_64);
+	CHECK_FILLED(d.send.cq.buf, WIDE, 1);
+
+	ring_recv(&d.recv, sink, LEN, e.mr->lkey);
+	wqe_data(&send, e.buf, WIDE, e.mr->lkey);
+	execute(&d, &send, MLX5_OPCODE_SEND, 0);
+	CHECK(received(&d, MLX5_CQE_RESP_SEND, WIDE).op_own & MLX5_INLINE_SCATTER_64);
+	CHECK_FILLED(d.recv.cq.buf, WIDE, 1);
+	CHECK_ZERO(sink, WIDE);
+}
+
 static struct end sibling(struct end e)
 {
 	e.scq = e.rcq = CHECK(ibv_create_cq(e.ctx, 8, NULL, NULL, 0));

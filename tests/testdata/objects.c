@@ -170,6 +170,33 @@ CASE(iova_and_the_null_region)
 	CHECK_ZERO(b.buf + PAGE, LEN);
 }
 
+static int prefetch(struct ibv_pd *pd, struct ibv_mr *mr, void *addr)
+{
+	return ibv_advise_mr(pd, IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE, IBV_ADVISE_MR_FLAG_FLUSH,
+			     &(struct ibv_sge){ (uintptr_t)addr, PAGE, mr->lkey }, 1);
+}
+
+/* The memory need not exist until it is used, and must then. */
+CASE(on_demand_paging)
+{
+	PAIR();
+	uint8_t *later = map(2 * PAGE, PROT_NONE);
+	struct ibv_mr *mr = CHECK(ibv_reg_mr(b.pd, later, 2 * PAGE, ALL_ACCESS | IBV_ACCESS_ON_DEMAND));
+
+	CHECK_EQ(prefetch(b.pd, mr, later), EFAULT);
+	OK(mprotect(later, PAGE, PROT_READ | PROT_WRITE));
+	OK(prefetch(b.pd, mr, later));
+	CHECK_EQ(prefetch(b.pd, mr, later - 1), EFAULT);
+	CHECK_EQ(prefetch(b.pd, b.mr, b.buf), EINVAL);
+	CHECK_EQ(prefetch(CHECK(ibv_alloc_pd(b.ctx)), mr, later), EPERM);
+
+	POST(&a, IBV_WR_ATOMIC_FETCH_AND_ADD, .id = 1, .sge = sge_of(&a, 0, 8), .to = { (uintptr_t)later, mr->rkey }, .compare_add = 5);
+	EXPECT_OK(a.scq, 1);
+	CHECK_EQ(*(uint64_t *)later, 5);
+	POST(&a, IBV_WR_RDMA_WRITE, .id = 2, .sge = sge_of(&a, 0, 8), .to = { (uintptr_t)later + PAGE, mr->rkey });
+	EXPECT_WC(a.scq, 2, IBV_WC_REM_ACCESS_ERR);
+}
+
 CASE(device_memory)
 {
 	PAIR();
@@ -337,19 +364,48 @@ CASE(direct_verbs_queries_tell_the_truth)
 	struct mlx5dv_port port = { .flags = -1 };
 
 	OK(mlx5dv_query_device(e.ctx, &dv));
-	CHECK_EQ(dv.flags, MLX5DV_CONTEXT_FLAGS_CQE_V1 | MLX5DV_CONTEXT_FLAGS_CQE_128B_PAD);
+	/* Later libraries add flags of their own. */
+	CHECK_EQ(dv.flags & (2 * MLX5DV_CONTEXT_FLAGS_REAL_TIME_TS - 1), MLX5DV_CONTEXT_FLAGS_CQE_V1 | MLX5DV_CONTEXT_FLAGS_CQE_128B_PAD);
 	CHECK_EQ(dv.cqe_comp_caps.max_num, 0);
 	CHECK(dv.max_dynamic_bfregs > 0);
 	OK(mlx5dv_query_port(e.ctx, PORT, &port));
 	CHECK_EQ(port.flags, 0);
 	CHECK_EQ(mlx5dv_query_port(e.ctx, PORT + 1, &port), EINVAL);
+}
+
+CASE(what_rxed_lacks_is_refused)
+{
+	struct end e = open_end(0, CONFIG());
 
 	REFUSED(mlx5dv_open_device(e.ctx->device, &(struct mlx5dv_context_attr){ MLX5DV_CONTEXT_FLAGS_DEVX }), EOPNOTSUPP);
-	struct ibv_qp_init_attr_ex dci = {
-		.qp_type = IBV_QPT_DRIVER, .send_cq = e.scq, .recv_cq = e.rcq, .cap = { 1, 0, 1 },
+	REFUSED(mlx5dv_create_mkey(&(struct mlx5dv_mkey_init_attr){ e.pd, MLX5DV_MKEY_INIT_ATTR_FLAGS_INDIRECT, 4 }), EOPNOTSUPP);
+	REFUSED(mlx5dv_alloc_var(e.ctx, 0), EOPNOTSUPP);
+	REFUSED(ibv_create_counters(e.ctx, &(struct ibv_counters_init_attr){}), EOPNOTSUPP);
+	REFUSED(ibv_reg_dmabuf_mr(e.pd, 0, PAGE, 0, STDIN_FILENO, 0), EOPNOTSUPP);
+	REFUSED(ibv_create_flow(e.qp, &(struct ibv_flow_attr){ .size = sizeof(struct ibv_flow_attr), .port = PORT }), EOPNOTSUPP);
+	REFUSED(ibv_create_wq(e.ctx, &(struct ibv_wq_init_attr){ .max_wr = 4, .max_sge = 1, .pd = e.pd, .cq = e.rcq }), EOPNOTSUPP);
+	CHECK_EQ(ibv_modify_qp(e.qp, &(struct ibv_qp_attr){ .rate_limit = 1000 }, IBV_QP_RATE_LIMIT), EOPNOTSUPP);
+
+	struct ibv_cq_init_attr_ex small = { .cqe = 8 };
+	struct ibv_cq *extended = ibv_cq_ex_to_cq(CHECK(ibv_create_cq_ex(e.ctx, &small)));
+
+	REFUSED(mlx5dv_create_cq(e.ctx, &small, &(struct mlx5dv_cq_init_attr){
+		MLX5DV_CQ_INIT_ATTR_MASK_COMPRESSED_CQE, MLX5DV_CQE_RES_FORMAT_HASH }), EINVAL);
+	REFUSED(ibv_create_srq_ex(e.ctx, &(struct ibv_srq_init_attr_ex){
+		.attr = { 4, 1 }, .srq_type = IBV_SRQT_TM, .pd = e.pd, .cq = extended, .tm_cap = { 4, 4 },
+		.comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD | IBV_SRQ_INIT_ATTR_CQ | IBV_SRQ_INIT_ATTR_TM }), EOPNOTSUPP);
+
+	struct ibv_qp_init_attr_ex init = {
+		.qp_type = IBV_QPT_RAW_PACKET, .send_cq = e.scq, .recv_cq = e.rcq, .cap = { 1, 0, 1 },
 		.comp_mask = IBV_QP_INIT_ATTR_PD, .pd = e.pd,
 	};
 
-	REFUSED(mlx5dv_create_qp(e.ctx, &dci, &(struct mlx5dv_qp_init_attr){
+	REFUSED(ibv_create_qp_ex(e.ctx, &init), EOPNOTSUPP);
+	init.qp_type = IBV_QPT_DRIVER;
+	REFUSED(mlx5dv_create_qp(e.ctx, &init, &(struct mlx5dv_qp_init_attr){
 		MLX5DV_QP_INIT_ATTR_MASK_DC, .dc_init_attr = { MLX5DV_DCTYPE_DCI } }), EOPNOTSUPP);
+	init.qp_type = IBV_QPT_RC;
+	init.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+	REFUSED(mlx5dv_create_qp(e.ctx, &init, &(struct mlx5dv_qp_init_attr){
+		MLX5DV_QP_INIT_ATTR_MASK_SEND_OPS_FLAGS, .send_ops_flags = MLX5DV_QP_EX_WITH_MEMCPY }), EOPNOTSUPP);
 }

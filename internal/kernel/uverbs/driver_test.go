@@ -169,6 +169,33 @@ func TestDeviceMemoryNeverOverlaps(t *testing.T) {
 	}
 }
 
+// TestEveryByteSpoilt sends each command with each of its bytes wrong in turn,
+// while the objects that it names exist.
+func TestEveryByteSpoilt(t *testing.T) {
+	c, p := startWithBasics(t)
+	commands := everything()
+	p.must(commands[:uarHandle-qpHandle]...)
+	for _, command := range slices.Concat(basics(), commands) {
+		for i := range command {
+			for _, change := range []byte{0x01, 0xff} {
+				command[i] ^= change
+				c.try(p, command)
+				command[i] ^= change
+			}
+		}
+	}
+	p.exit()
+	assert.Empty(t, c.status().Clients)
+}
+
+// try sends a command which, if it is refused, must be explained.
+func (c *card) try(p *program, command []byte) {
+	if c.events = nil; p.ioctl(command) != 0 {
+		require.NotEmpty(p.t, c.events, "a refusal has no explanation")
+		require.NotContains(p.t, c.events[0].Failure.Error(), "%!")
+	}
+}
+
 // FuzzCommands sends any commands from a program that has the basic objects.
 // Another program's must survive, and the first must leave nothing behind.
 func FuzzCommands(f *testing.F) {
@@ -184,11 +211,7 @@ func FuzzCommands(f *testing.F) {
 		p.must(basics()...)
 		bystander.must(basics()[0], allocPDOf(), writeOf(abi.CmdOpenXRCD, abi.OpenXRCD{FD: -1}))
 		for command := range bytes.SplitSeq(script, separator) {
-			told := len(c.events)
-			if p.ioctl(command) != 0 {
-				require.Greater(t, len(c.events), told, "a refusal has no explanation")
-				require.NotContains(t, c.events[told].Failure.Error(), "%!")
-			}
+			c.try(p, command)
 		}
 		p.exit()
 		status := c.status()

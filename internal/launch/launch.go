@@ -61,6 +61,8 @@ func Run(k task.Kernel, c Command) (syscall.WaitStatus, error) {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return 0, os.NewSyscallError("prctl", err)
 	}
+	relay := newRelay()
+	defer relay.close()
 	inherited := inheritedDescriptors()
 	plan := plan{Files: c.Files, Devices: len(k.Devices()), Reserved: reserveDescriptors()}
 	child, err := startChild(plan, c)
@@ -77,8 +79,7 @@ func Run(k task.Kernel, c Command) (syscall.WaitStatus, error) {
 			return 0, errors.Join(err, child.abort())
 		}
 	}
-	relay := newRelay(child.pid)
-	defer relay.close()
+	relay.standInFor(child.pid)
 	listener, err := child.awaitListener()
 	if err != nil {
 		return 0, err

@@ -85,22 +85,12 @@ func (l *lookup) nodeNumber() uint64 {
 
 // with opens the file for the length of use.
 func (l *lookup) with(flags int, use func(fd int) reply) reply {
-	root, err := l.supervisor.view.temporary()
+	fd, err := l.supervisor.view.open(l.name, flags)
 	if err != nil {
-		return fail(unix.EIO)
+		return fail(err)
 	}
-	// The caller may have fewer rights than we do, so ".." must not lead out.
-	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_IN_ROOT}
-	for {
-		switch fd, err := unix.Openat2(root, l.name, &how); err { //nolint:errorlint // a bare errno
-		case nil:
-			defer unix.Close(fd)
-			return use(fd)
-		case unix.EAGAIN: // a rename or a mount, anywhere on the host, raced with ".."
-		default:
-			return fail(err)
-		}
-	}
+	defer unix.Close(fd)
+	return use(fd)
 }
 
 func openPath(l *lookup) reply {

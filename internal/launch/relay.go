@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 	"unsafe"
@@ -14,13 +15,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// We relay the signals that one process sends another.
 var (
 	stopSignals = []os.Signal{unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU}
-	// relayed are the signals that one process sends another.
-	relayed = slices.Concat(stopSignals, realTimeSignals(), []os.Signal{
-		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGABRT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM,
-		unix.SIGTERM, unix.SIGCONT, unix.SIGWINCH, unix.SIGPWR,
-	})
+	// lateSignals can be caught only after the fork: until then they may be
+	// ignored, as nohup leaves SIGHUP, and the command must inherit that.
+	lateSignals = append([]os.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGCONT}, stopSignals...)
+	// earlySignals have had the Go runtime's handler from the start.
+	earlySignals = append(realTimeSignals(),
+		unix.SIGQUIT, unix.SIGABRT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGTERM, unix.SIGWINCH, unix.SIGPWR)
 )
 
 // realTimeSignals are those above SIGRTMIN, which Go keeps for itself.
@@ -42,6 +45,7 @@ type relay struct {
 	status   syscall.WaitStatus
 	signals  chan os.Signal
 	children chan os.Signal
+	catching sync.WaitGroup
 	witness  *witness
 
 	// We stop once we have been asked to and the command has stopped too. Until
@@ -50,13 +54,24 @@ type relay struct {
 	stopped     bool
 }
 
-func newRelay(pid int) *relay {
-	r := &relay{pid: pid, signals: make(chan os.Signal, len(relayed)), children: make(chan os.Signal, 1)}
-	signal.Notify(r.signals, relayed...)
-	signal.Notify(r.children, unix.SIGCHLD)
-	signal.Ignore(unix.SIGPIPE) // a warning that nobody reads must not end the command
-	r.witness = startWitness()
+// newRelay catches signals while the trampoline starts, since each costs a round
+// trip between two threads.
+func newRelay() *relay {
+	r := &relay{signals: make(chan os.Signal, len(earlySignals)+len(lateSignals)), children: make(chan os.Signal, 1)}
+	r.catching.Go(func() {
+		signal.Notify(r.signals, earlySignals...)
+		signal.Notify(r.children, unix.SIGCHLD)
+	})
 	return r
+}
+
+// standInFor returns once no signal for pid can be lost.
+func (r *relay) standInFor(pid int) {
+	r.pid = pid
+	signal.Notify(r.signals, lateSignals...)
+	signal.Ignore(unix.SIGPIPE) // a warning that nobody reads must not end the command
+	r.catching.Wait()
+	r.witness = startWitness()
 }
 
 // close leaves the signals caught, so that none cuts our caller's tidying short.

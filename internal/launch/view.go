@@ -2,9 +2,12 @@ package launch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/rxed/rxed/internal/kernel/sysfs"
 	"github.com/rxed/rxed/internal/kernel/task"
@@ -20,23 +23,39 @@ type view struct {
 	cancel   context.CancelFunc
 	watching sync.WaitGroup
 
-	// temporary returns the directory of a run without a namespace. It is made
-	// on first use, since most processes never look for a device.
-	temporary func() (fd int, err error)
-	tempDir   *os.File
+	// A run without a namespace has a temporary directory. It is made on first use,
+	// since most processes never look for a device.
+	mu      sync.Mutex
+	tempDir *os.File
+	tempErr error
 }
 
 func newView(k task.Kernel, c Command) *view {
 	v := &view{kernel: k, socket: c.Socket, warn: c.Warn}
 	v.ctx, v.cancel = context.WithCancel(context.Background())
-	v.temporary = sync.OnceValues(func() (int, error) {
-		err := v.createTemporary()
-		if err != nil {
-			v.warn("%v\nSet TMPDIR to a directory that can be written.", err)
-		}
-		return int(v.tempDir.Fd()), err
-	})
 	return v
+}
+
+// open opens a file of the temporary directory, which stands for /.
+func (v *view) open(name string, flags int) (fd int, err error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.tempDir == nil && v.tempErr == nil {
+		if v.tempErr = v.createTemporary(); v.tempErr != nil {
+			v.warn("%v\nSet TMPDIR to a directory that can be written.", v.tempErr)
+		}
+	}
+	if v.tempErr != nil {
+		return -1, unix.EIO
+	}
+	// The caller may have fewer rights than we do, so ".." must not lead out.
+	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_IN_ROOT}
+	for {
+		// EAGAIN says that a rename or a mount, anywhere on the host, raced with "..".
+		if fd, err = unix.Openat2(int(v.tempDir.Fd()), name, &how); !errors.Is(err, unix.EAGAIN) {
+			return fd, err
+		}
+	}
 }
 
 func (v *view) createTemporary() (err error) {
@@ -67,7 +86,11 @@ func (v *view) createIn(root *os.File) error {
 	return nil
 }
 
+// close may come while we still serve a call of a process that has been killed.
 func (v *view) close() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.tempErr = os.ErrClosed
 	v.cancel()
 	v.watching.Wait()
 	if v.tempDir != nil {

@@ -137,7 +137,7 @@ func (d *draft) completedBy(cqe *mlx5.CQE) bool {
 	if cqe.Opcode == mlx5.CQERecvError {
 		return d.Kind == diag.TraceRecvWQE // the responder holds one at a time
 	}
-	if d.Kind != diag.TraceSendWQE {
+	if d.Kind != diag.TraceSendWQE || len(d.Data) < mlx5.SegmentSize {
 		return false
 	}
 	var ctrl mlx5.Ctrl

@@ -40,6 +40,8 @@ type Fabric struct {
 	Changes diag.Feed[*Device]
 	// Intercept, if set, sees each verb before it runs, and may refuse it.
 	Intercept func(Call) error
+	// Severed, if set, reports whether what src sends to a group is kept from d.
+	Severed func(src roce.GID, d *Device) bool
 
 	config  Config
 	epoch   time.Time

@@ -75,7 +75,7 @@ func (f *Fabric) deliverMulticast(p *roce.Packet, raw []byte, malformed error) {
 	}
 	for _, d := range f.devices {
 		isHere := func(q *pair) bool { return q.device == d }
-		if !slices.ContainsFunc(g.members, isHere) || !d.admit(p, raw, malformed) {
+		if !slices.ContainsFunc(g.members, isHere) || f.Severed != nil && f.Severed(p.Src, d) || !d.admit(p, raw, malformed) {
 			continue
 		}
 		d.Counters[diag.MulticastRcvPackets]++

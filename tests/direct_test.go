@@ -9,8 +9,8 @@ import (
 	"github.com/rxed/rxed/tests/internal/harness"
 )
 
-// TestDirectVerbs checks hand-built WQEs. rxed must be silent about the good
-// ones, and name the field that is wrong in each bad one.
+// TestDirectVerbs checks hand-built WQEs. rxed must name the field that is wrong
+// in each bad one, and say nothing in the cases that make no mistake.
 func TestDirectVerbs(t *testing.T) {
 	explained := map[string]string{
 		"doorbell":       "invalidated by the peer",

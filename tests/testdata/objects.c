@@ -78,9 +78,14 @@ CASE(every_register_is_watched)
 
 CASE(thread_domains)
 {
+	enum { MOST = 512 };
 	PAIR();
-	for (int i = 0; i < 5; i++) {
+	for (int i = 0; i < MOST; i++) {
 		struct ibv_td *td = CHECK(ibv_alloc_td(a.ctx, &(struct ibv_td_init_attr){}));
+
+		if (i > 2 && i < MOST - 2)
+			continue;
+
 		struct ibv_pd *pd = CHECK(ibv_alloc_parent_domain(a.ctx, &(struct ibv_parent_domain_init_attr){ a.pd, td }));
 		struct end a2 = with_qp(a, pd, a.scq), b2 = with_qp(b, b.pd, b.scq);
 
@@ -88,6 +93,7 @@ CASE(thread_domains)
 		write_and_check(&a2, &b2, 2 * i);
 		write_and_check(&a2, &b2, 2 * i + 1);
 	}
+	REFUSED(ibv_alloc_td(a.ctx, &(struct ibv_td_init_attr){}), ENOSPC);
 }
 
 /* The child has its own rings, and its own events, but its parent's PD and MR. */
@@ -130,8 +136,12 @@ CASE(import_into_another_process)
 /* The card would see such rings overlap. */
 CASE(rings_mapped_from_the_device_are_refused)
 {
+	struct ibv_context *ctx = open_device(0);
+
 	OK(setenv("MLX_CQ_ALLOC_TYPE", "CONTIG", 1));
-	REFUSED(ibv_create_cq(open_device(0), 8, NULL, NULL, 0), EINVAL);
+	REFUSED(ibv_create_cq(ctx, 8, NULL, NULL, 0), EINVAL);
+	OK(unsetenv("MLX_CQ_ALLOC_TYPE"));
+	CHECK(ibv_create_cq(ctx, 8, NULL, NULL, 0));
 }
 
 CASE(destroy_with_events_unread)

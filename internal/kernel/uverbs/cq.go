@@ -34,7 +34,7 @@ func (cq *completionQueue) forget(f *file) any {
 
 // ring returns a queue in the caller's memory.
 func (r *request) ring(buffer, record uint64, shape mlx5.Ring) ring.Memory {
-	if !r.closed && r.pages.holdsRings() {
+	if !r.closed && r.pages.holds(r.proc.Mem, buffer) {
 		r.fail(errContiguous.Because("libmlx5 has been told to map its queues from the device, which rxed cannot serve"))
 	}
 	return ring.Memory{Space: r.proc.Mem, Buffer: buffer, Record: record, Shape: shape}

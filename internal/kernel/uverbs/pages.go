@@ -1,6 +1,7 @@
 package uverbs
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"unsafe"
@@ -100,9 +101,19 @@ func (p *pages) word(page, offset int) *uint64 {
 	return (*uint64)(unsafe.Pointer(&p.page(page)[offset]))
 }
 
-// holdsRings reports whether the library has put a queue in the file. Linux
-// refuses that mapping; here it succeeds, and all such queues would overlap.
-func (p *pages) holdsRings() bool {
+// holds reports whether the library has mapped a queue's buffer from the file.
+// Linux refuses that mapping; here it succeeds, and all such queues would overlap.
+func (p *pages) holds(program *mem.Process, buffer uint64) bool {
+	const orders = 32 // the buffer starts at the page that its size's logarithm names
 	data, err := unix.Seek(p.memfd, int64(abi.Mlx5PageContiguous*pageSize), unix.SEEK_DATA)
-	return err == nil && data < int64((abi.Mlx5PageContiguous+regionPages)*pageSize)
+	if err != nil || data >= int64((abi.Mlx5PageContiguous+orders)*pageSize) {
+		return false
+	}
+	// A huge page would fill the region too, so see whether a mark shows through.
+	mark := []byte("rxed was here")
+	for order := range orders {
+		copy(p.page(abi.Mlx5PageContiguous+order), mark)
+	}
+	seen := make([]byte, len(mark))
+	return program.CopyIn(buffer, seen) == nil && bytes.Equal(seen, mark)
 }

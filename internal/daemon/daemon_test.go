@@ -245,6 +245,9 @@ func TestListen(t *testing.T) {
 	assert.ErrorContains(t, err, "not a socket")
 	assert.FileExists(t, "precious")
 
+	_, err = Listen("missing/s")
+	assert.ErrorContains(t, err, "no such file or directory; choose another path")
+
 	_, err = Listen(strings.Repeat("s", 200))
 	assert.ErrorContains(t, err, "Linux allows 107")
 }

@@ -58,7 +58,7 @@ func Listen(path string) (*net.UnixListener, error) {
 	}
 	l, err := net.ListenUnix("unix", addr)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w; choose another path with --socket", err)
 	}
 	if err := os.Chmod(path, 0o600); err != nil {
 		l.Close()

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"io/fs"
 	"strconv"
+	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rxed/rxed/internal/kernel/abi"
 	"github.com/rxed/rxed/internal/kernel/task"
 )
 
@@ -100,6 +103,9 @@ func (s *supervisor) write(c *call) reply {
 func (s *supervisor) callFile(c *call, args task.Call) reply {
 	f := s.fileOf(c)
 	if f == nil {
+		if args.Op == task.Write && asksForEvent(c, args) {
+			return lingerIfClosed(c)
+		}
 		return proceed
 	}
 	p, err := s.caller(c)
@@ -125,6 +131,31 @@ func (s *supervisor) callFile(c *call, args task.Call) reply {
 		return fail(result.Errno)
 	}
 	return reply{value: result.Value}
+}
+
+// asksForEvent reports whether a write is that of rdma_get_cm_event.
+func asksForEvent(c *call, write task.Call) bool {
+	var header abi.CMHeader
+	c.read(write.Addr, bytesOf(&header))
+	return header.Cmd == abi.CMGetEvent && write.Len == uint64(unsafe.Sizeof(header))+uint64(header.In)
+}
+
+// lingerIfClosed puts off the EBADF of a wait for an event. Linux takes hold of a
+// file as a call begins, and we only some time later. Programs such as rping close
+// their channel just as a thread goes back to waiting on it, and count on that
+// thread's sleeping until they have exited.
+func lingerIfClosed(c *call) reply {
+	const linger = 2 * time.Second
+	if !errors.Is(unix.Stat(c.descriptorPath(), new(unix.Stat_t)), unix.ENOENT) {
+		return proceed
+	}
+	ctx, stop := untilSignal(c)
+	defer stop()
+	select {
+	case <-ctx.Done():
+	case <-time.After(linger):
+	}
+	return fail(unix.EBADF)
 }
 
 func installResult(c *call, p *task.Process, in task.Install) error {

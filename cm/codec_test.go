@@ -2,6 +2,7 @@ package cm_test
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"net/netip"
 	"os"
@@ -26,7 +27,7 @@ func captured(t testing.TB, pattern string) (mads [][]byte, others []roce.Packet
 		require.NoError(t, err)
 		r, err := pcapgo.NewReader(bytes.NewReader(file))
 		require.NoError(t, err)
-		for frame, _, err := r.ReadPacketData(); err != io.EOF; frame, _, err = r.ReadPacketData() {
+		for frame, _, err := r.ReadPacketData(); !errors.Is(err, io.EOF); frame, _, err = r.ReadPacketData() {
 			require.NoError(t, err)
 			var p roce.Packet
 			require.NoError(t, p.Decode(frame[ethernetLen:]))

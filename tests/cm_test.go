@@ -72,7 +72,7 @@ func TestCMStockPrograms(t *testing.T) {
 		{"rstream blocking", "rstream -T b -T v -I 5 -C 4 -S 100", "rstream -T b -T v -I 5 -C 4 -S 100 -s 127.0.0.1", "custom", ucmatosePort},
 		{"ib_write_bw", "ib_write_bw -R -F -n 77", "ib_write_bw -R -F -n 77 127.0.0.1", " 77 ", perftestPort},
 		{"ib_read_lat", "ib_read_lat -R -F -n 77", "ib_read_lat -R -F -n 77 127.0.0.1", " 77 ", perftestPort},
-		{"ib_send_bw", "ib_send_bw -R -F -q 2 -n 77", "ib_send_bw -R -F -q 2 -n 77 127.0.0.1", " 77 ", perftestPort},
+		{"ib_send_bw", "ib_send_bw -R -F -q 2 -n 77", "ib_send_bw -R -F -q 2 -n 77 127.0.0.1", " 154 ", perftestPort},
 	} {
 		t.Run(p.name, func(t *testing.T) {
 			s := harness.NewSession(t)
@@ -244,4 +244,26 @@ func TestCMTellsOfAFatalDevice(t *testing.T) {
 	assert.Regexp(t, fmt.Sprintf(`127\.0\.0\.1:7174 +tcp +%d +0/3\n`, server.PID), s.Run("rxed", "status"))
 	s.Run("rxed", "fault", "add", "device-fatal")
 	server.UntilOutput("cma detected device removal")
+}
+
+func TestCMNeighbourThatNeverAnswers(t *testing.T) {
+	h := harness.NewHost(t)
+	h.AddBridge()
+	h.AddTap("tap0")
+	s := h.Session("--tap=tap0", "--addr=192.0.2.2/24")
+	assert.Contains(t, s.Try("rping", "-c", "-a", "192.0.2.77").Stderr, "RDMA_CM_EVENT_ADDR_ERROR, error -110")
+	assert.Regexp(t, `no neighbour answer\w+ for (dgid )?192.0.2.77`, s.Complaints())
+}
+
+func TestCMThroughTheDaemon(t *testing.T) {
+	h := harness.NewHost(t)
+	daemon := startDaemon(h)
+	attached := func(command string) []string { return strings.Fields("rxed run --attach -- " + command) }
+	server := h.Start(attached("rping -s -P -C 3")...)
+	server.Until("a listener", func() bool { return len(deviceStatus(t, h.Shell).Listeners) == 1 })
+	for range 2 {
+		assert.Contains(t, h.Run(attached("rping -c -v -V -C 3 -a 127.0.0.1")...), "rdma-ping-2: ")
+	}
+	daemon.Signal(syscall.SIGKILL)
+	server.UntilOutput("rdma_get_cm_event: Input/output error")
 }

@@ -141,6 +141,15 @@ func TestWhereRulesAndCapturesMeetPackets(t *testing.T) {
 	assert.Equal(t, "abcc", string(letters))
 }
 
+func TestPartitionFromAnotherHost(t *testing.T) {
+	h := harness.NewHost(t)
+	server := h.Session("--udp=127.0.0.2", "--fault=partition,peer=127.0.0.3")
+	server.StartCMServer(7174, "rping", "-s", "-P", "-C", "1")
+	severed := h.Session("--udp=127.0.0.3", "--time-scale=0.002", "--quiet")
+	assert.Contains(t, severed.Try("rping", "-c", "-a", "127.0.0.2", "-C", "1").Stderr, "RDMA_CM_EVENT_UNREACHABLE")
+	h.Session("--udp=127.0.0.4").Run("rping", "-c", "-a", "127.0.0.2", "-C", "1", "-V")
+}
+
 func TestNthCountsAcrossProcesses(t *testing.T) {
 	s := harness.NewSession(t, "--fault=fail,verb=open_device,nth=2,errno=ENOMEM")
 	s.Run("ibv_devinfo")

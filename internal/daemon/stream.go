@@ -1,12 +1,15 @@
 package daemon
 
 import (
-	"errors"
+	"sync/atomic"
 	"time"
 )
 
 // A Stream is a request with many results, whose client can ask for the last of them.
-type Stream[T any] struct{ conn *conn }
+type Stream[T any] struct {
+	conn     *conn
+	finished atomic.Bool
+}
 
 // OpenStream makes a request, and returns once its first result has shown that
 // the server is at work on it. That result is dropped.
@@ -21,7 +24,7 @@ func OpenStream[T any](socket, op string, args any) (*Stream[T], error) {
 		return nil, err
 	}
 	_ = c.socket.SetDeadline(time.Time{})
-	return &Stream[T]{c}, nil
+	return &Stream[T]{conn: c}, nil
 }
 
 // Each hands each result to receive until the request ends, and closes the stream.
@@ -35,10 +38,19 @@ func (s *Stream[T]) Each(receive func(T) error) error {
 		if err := receive(*result); err != nil {
 			return err
 		}
+		s.limitWait() // a slow receiver is not the server's silence
 	}
 }
 
 // Finish ends the handler's context. What it still sends reaches Each.
 func (s *Stream[T]) Finish() {
-	_ = errors.Join(s.conn.socket.CloseWrite(), s.conn.socket.SetReadDeadline(time.Now().Add(timeout))) // it may have ended
+	s.finished.Store(true)
+	_ = s.conn.socket.CloseWrite() // it may have ended
+	s.limitWait()
+}
+
+func (s *Stream[T]) limitWait() {
+	if s.finished.Load() {
+		_ = s.conn.socket.SetReadDeadline(time.Now().Add(timeout)) // fails only once it is closed
+	}
 }

@@ -2,7 +2,6 @@ package explain
 
 import (
 	"bytes"
-	"cmp"
 	"slices"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -15,9 +14,9 @@ import (
 const (
 	// historyQPs is how many QPs are remembered: those that were last at work.
 	historyQPs = 1024
-	// historySteps of each are kept, enough to reach back through a window of
-	// requests to the one that failed.
-	historySteps = 512
+	// historySteps is the size of each of a QP's rings, enough to reach back
+	// through a window of requests to the one that failed.
+	historySteps = 256
 
 	// The longest headers of a packet, and the longest management datagram.
 	headerBytes = 96
@@ -26,7 +25,7 @@ const (
 
 // history is the latest work of each QP. It belongs to the fabric's lock.
 type history struct {
-	qps *simplelru.LRU[End, *stepRing]
+	qps *simplelru.LRU[End, *qpHistory]
 	// connections finds the QP of the CM messages that name only an ID.
 	connections *simplelru.LRU[connection, roce.QPN]
 	serial      uint64
@@ -42,7 +41,13 @@ type step struct {
 	serial  uint64
 	message cm.Kind // 0 unless it is one
 	atPeer  bool
+	// patchy says that steps around this one have been forgotten.
+	patchy bool
 }
+
+// qpHistory keeps packets apart, so that a storm of retransmissions does not
+// wipe out the requests, or the peer's last answer.
+type qpHistory struct{ sent, received, rest stepRing }
 
 type stepRing struct {
 	steps []step
@@ -51,7 +56,7 @@ type stepRing struct {
 
 func newHistory() *history {
 	// These fail only for a size of 0.
-	qps, _ := simplelru.NewLRU[End, *stepRing](historyQPs, nil)
+	qps, _ := simplelru.NewLRU[End, *qpHistory](historyQPs, nil)
 	connections, _ := simplelru.NewLRU[connection, roce.QPN](historyQPs, nil)
 	return &history{qps: qps, connections: connections}
 }
@@ -80,10 +85,16 @@ func (h *history) add(t diag.Trace) {
 	if key.QPN == 0 {
 		return
 	}
-	ring, ok := h.qps.Get(key)
+	q, ok := h.qps.Get(key)
 	if !ok {
-		ring = new(stepRing)
-		h.qps.Add(key, ring)
+		q = new(qpHistory)
+		h.qps.Add(key, q)
+	}
+	ring := &q.rest
+	if message == 0 && t.Kind == diag.TraceSent {
+		ring = &q.sent
+	} else if message == 0 && t.Kind == diag.TraceReceived {
+		ring = &q.received
 	}
 	if len(ring.steps) < historySteps {
 		ring.steps = append(ring.steps, step{})
@@ -113,24 +124,27 @@ func (h *history) subjectOf(t *diag.Trace) (cm.Kind, roce.QPN) {
 	return m.Kind, qpn
 }
 
-// of returns a copy of the steps of a QP and of its peer, oldest first.
+// of returns a copy of the steps of a QP and of its peer, in no order.
 func (h *history) of(own, peer End) (steps []step) {
 	own, peer = End{Device: own.Device, QPN: own.QPN}, End{Device: peer.Device, QPN: peer.QPN}
-	var whole uint64 // from here on, neither ring has lost a step
+	var whole uint64 // from here on, no ring has lost a step
 	for _, end := range slices.Compact([]End{own, peer}) {
-		ring, ok := h.qps.Peek(end)
+		q, ok := h.qps.Peek(end)
 		if !ok {
 			continue
 		}
-		if len(ring.steps) == historySteps {
-			whole = max(whole, ring.steps[ring.next].serial)
-		}
-		for _, s := range ring.steps {
-			s.atPeer, s.Data = end != own, bytes.Clone(s.Data)
-			steps = append(steps, s)
+		for _, ring := range []stepRing{q.sent, q.received, q.rest} {
+			if len(ring.steps) == historySteps {
+				whole = max(whole, ring.steps[ring.next].serial)
+			}
+			for _, s := range ring.steps {
+				s.atPeer, s.Data = end != own, bytes.Clone(s.Data)
+				steps = append(steps, s)
+			}
 		}
 	}
-	steps = slices.DeleteFunc(steps, func(s step) bool { return s.serial < whole })
-	slices.SortFunc(steps, func(a, b step) int { return cmp.Compare(a.serial, b.serial) })
+	for i := range steps {
+		steps[i].patchy = steps[i].serial < whole
+	}
 	return steps
 }

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -54,6 +55,22 @@ func TestLadderMarksOnlyWhatDidNotArrive(t *testing.T) {
 		lost = append(lost, rung.Undelivered)
 	}
 	assert.Equal(t, []bool{false, true, false, false}, lost)
+}
+
+func TestRetransmissionsDoNotHideTheRequest(t *testing.T) {
+	h := newHistory()
+	h.add(traceOf(requester, diag.TraceSendWQE, (&mlx5.SendWQE{Ctrl: mlx5.Ctrl{Opcode: mlx5.OpSend}}).Append(nil, mlx5.Connected)))
+	for range 10 * historySteps {
+		h.add(traceOf(requester, diag.TraceSent, packet(roce.SendOnly, 1)))
+	}
+	h.add(traceOf(requester, diag.TraceCQE, (&mlx5.CQE{Opcode: mlx5.CQERequestError}).Append(nil)))
+
+	var titles []string
+	for _, rung := range ladder(h.of(requester, responder), &diag.Event{Kind: diag.WorkFailed}, responder) {
+		titles = append(titles, strings.SplitN(rung.Title, " ", 2)[0])
+	}
+	const gap, resent = "", "RC_SEND_ONLY"
+	assert.Equal(t, []string{"SEND", gap, resent, resent, gap, resent, resent, "CQE"}, titles)
 }
 
 // A program writes its own WQEs, and a peer its packets.

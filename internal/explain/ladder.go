@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -32,7 +33,7 @@ type Rung struct {
 	// Undelivered marks a packet for a QP on this fabric that had not reached it.
 	Undelivered bool `json:"undelivered,omitempty"`
 
-	LeftOut int `json:"left_out,omitempty"`
+	Gap bool `json:"gap,omitempty"`
 }
 
 // draft is a step on its way to becoming a rung.
@@ -44,19 +45,18 @@ type draft struct {
 
 // ladder returns the steps that are worth drawing for a failure.
 func ladder(steps []step, e *diag.Event, peer End) (rungs []Rung) {
+	slices.SortFunc(steps, func(a, b step) int { return cmp.Compare(a.serial, b.serial) })
 	drafts := pairPackets(steps, peer.Device != "")
 	blame(drafts, e)
 	for i, shown := range choose(drafts) {
-		switch last := len(rungs) - 1; {
-		case shown:
+		if !shown || i > 0 && drafts[i-1].patchy && !drafts[i].patchy {
+			rungs = append(rungs, Rung{Gap: true})
+		}
+		if shown {
 			rungs = append(rungs, drafts[i].rung(e.Time, peer))
-		case last >= 0 && rungs[last].LeftOut > 0:
-			rungs[last].LeftOut++
-		default:
-			rungs = append(rungs, Rung{LeftOut: 1})
 		}
 	}
-	return rungs
+	return slices.CompactFunc(rungs, func(a, b Rung) bool { return a.Gap && b.Gap })
 }
 
 // pairPackets makes one draft of a packet's departure and its arrival.
@@ -74,14 +74,14 @@ func pairPackets(steps []step, peerIsLocal bool) (drafts []draft) {
 			continue // our end has it too, unless it is a REQ, which comes before the QP
 		case isMAD(&s.Trace):
 		case s.Kind == diag.TraceSent:
-			d.undelivered, travelling[string(s.Data)] = peerIsLocal, append(departures, len(drafts))
+			d.undelivered, travelling[string(s.Data)] = peerIsLocal && !s.patchy, append(departures, len(drafts))
 		case s.Kind == diag.TraceReceived && departed:
 			if last := len(departures) - 1; last >= 0 { // or else it was duplicated
 				drafts[departures[last]].undelivered, travelling[string(s.Data)] = false, departures[:last]
 			}
 			continue
-		case s.Kind == diag.TraceReceived && s.atPeer:
-			continue // from a third QP, or sent before the history begins
+		case s.Kind == diag.TraceReceived && s.atPeer && !s.patchy:
+			continue // from a third QP
 		}
 		drafts = append(drafts, d)
 	}
@@ -192,7 +192,7 @@ func (d *draft) rung(failedAt time.Duration, peer End) Rung {
 	if d.Kind == diag.TraceVerb {
 		return r
 	}
-	if d.Kind == diag.TraceReceived { // its sender is not on this fabric, or not the peer
+	if d.Kind == diag.TraceReceived { // its departure is not known
 		r.Kind, r.AtPeer = diag.TraceSent, !d.atPeer
 	}
 	entry := decodeTrace(&d.Trace)

@@ -49,6 +49,12 @@ func (in *Injector) judgeRequest(q *transport.QP, op cq.Opcode) (status cq.Statu
 	return status
 }
 
+// judgeMember is the fabric's Severed.
+func (in *Injector) judgeMember(src roce.GID, d *nic.Device) bool {
+	own, _ := d.GID(ownGID)
+	return slices.ContainsFunc(in.partitions, func(r *live) bool { return r.separates(in.fabric.Owner(src), d, src, own.GID) })
+}
+
 func (in *Injector) deviceOf(q *transport.QP) *nic.Device {
 	for _, d := range in.fabric.Devices() {
 		if handle := d.QP(q.Number); handle != nil && handle.QP == q {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rxed/rxed/cq"
 	"github.com/rxed/rxed/qp"
+	"github.com/rxed/rxed/roce"
 	"github.com/rxed/rxed/rxe"
 	"github.com/rxed/rxed/rxe/rxetest"
 )
@@ -298,6 +299,7 @@ func TestPartition(t *testing.T) {
 	for spec, want := range map[string]cut{
 		"partition,device=mlx5_0,peer=mlx5_2":    {{0, 2}: true, {2, 0}: true},
 		"partition,device=mlx5_0,peer=127.0.1.2": {{0, 2}: true, {2, 0}: true},
+		"partition,peer=192.0.2.1":               {},
 		"partition,device=mlx5_2":                {{0, 2}: true, {2, 0}: true, {1, 2}: true, {2, 1}: true},
 	} {
 		r := newRig(t, spec)
@@ -312,6 +314,31 @@ func TestPartition(t *testing.T) {
 		assert.Zero(t, r.A.Device().Counters()["link_downed"])
 		require.NoError(t, r.RemoveFault(1))
 		r.write(r.A, r.B, cq.Success)
+	}
+}
+
+func TestPartitionSplitsAGroup(t *testing.T) {
+	group := roce.GIDFromAddr(netip.MustParseAddr("239.0.0.1"))
+	for spec, want := range map[string][]uint64{
+		"partition,device=mlx5_0,peer=mlx5_2": {1, 1, 0},
+		"partition,device=mlx5_1":             {1, 0, 1},
+		"partition,device=mlx5_0":             {1, 0, 0},
+	} {
+		r := newRig(t, spec)
+		var members []*rxetest.End
+		for i, d := range r.Devices() {
+			e := r.NewEnd(i, qp.UD)
+			require.NoError(t, e.BringUp(d.DefaultAttr(d.GID(), 0)))
+			require.NoError(t, e.Attach(group))
+			members = append(members, e)
+		}
+		to := qp.Destination{Address: r.Device(0).AddressTo(group), QPN: roce.MulticastQPN, QKey: rxe.DefaultQKey}
+		require.NoError(t, members[0].PostSend(qp.SendWR{Opcode: qp.Send, To: to}))
+		r.sleep(time.Millisecond)
+		for i, e := range members {
+			assert.Equal(t, want[i], e.Device().Counters()["multicast_rcv_packets"], "%s: member %d", spec, i)
+			require.NoError(t, e.Detach(group))
+		}
 	}
 }
 

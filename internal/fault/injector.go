@@ -162,7 +162,7 @@ func (in *Injector) List() []Status { return statusOf(in.rules) }
 func statusOf(rules []*live) []Status {
 	list := make([]Status, len(rules))
 	for i, r := range rules {
-		list[i] = Status{r.id, r.Rule.String(), r.state, r.matched, r.fired, r.Rule}
+		list[i] = Status{r.id, r.String(), r.state, r.matched, r.fired, r.Rule}
 	}
 	return list
 }
@@ -236,7 +236,10 @@ func (in *Injector) enter(r *live, state State) {
 	in.onPackets, in.onCalls, in.onRequests = armed[packets], armed[calls], armed[requests]
 
 	f := in.fabric
-	f.Intercept, f.Sabotage = nil, nil
+	f.Intercept, f.Sabotage, f.Severed = nil, nil, nil
+	if len(in.partitions) > 0 {
+		f.Severed = in.judgeMember
+	}
 	if len(in.onCalls) > 0 {
 		f.Intercept = in.judgeCall
 	}

@@ -27,6 +27,7 @@ func newSelector(f *nic.Fabric, r Rule) (s selector, err error) {
 	}
 	if addr, notAddr := netip.ParseAddr(r.Peer); notAddr == nil {
 		s.peerGID = roce.GIDFromAddr(addr)
+		s.peer = f.Owner(s.peerGID)
 	} else if s.peer, err = findDevice(f, r.Peer); err != nil {
 		return s, err
 	}
@@ -127,13 +128,11 @@ func (c crossing) sentBy(n roce.QPN) bool {
 	return q != nil && q.Attr.DestQP == c.DestQP && q.Attr.Address.GID == c.Dst
 }
 
-// separates reports whether a partition lies between a packet's ends.
-func (r *live) separates(c crossing) bool {
+// separates reports whether a partition lies between two ends, each with its
+// device if it has one here.
+func (r *live) separates(a, b *nic.Device, gidOfA, gidOfB roce.GID) bool {
 	isPeer := func(d *nic.Device, gid roce.GID) bool {
-		if r.peerGID != (roce.GID{}) {
-			return gid == r.peerGID
-		}
-		return r.peer == nil || r.peer == d
+		return r.Peer == "" || d != nil && d == r.peer || r.peer == nil && gid == r.peerGID
 	}
-	return c.from != c.to && (r.selectsDevice(c.from) && isPeer(c.to, c.Dst) || r.selectsDevice(c.to) && isPeer(c.from, c.Src))
+	return a != b && (r.selectsDevice(a) && isPeer(b, gidOfB) || r.selectsDevice(b) && isPeer(a, gidOfA))
 }

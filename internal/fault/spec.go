@@ -65,7 +65,7 @@ func (r *Rule) set(name, text string) error {
 	k, _ := keys.lookup(name)
 	if err := k.value.parse(r, text); err != nil {
 		if must, ok := errors.AsType[mustBe](err); ok {
-			return fmt.Errorf("%s must be %s, not %.64q", name, must, text)
+			return fmt.Errorf("%s must be %w, not %.64q", name, must, text)
 		}
 		return err
 	}

@@ -87,7 +87,8 @@ func (w *wire) carry(raw []byte) {
 		}
 	}
 	for _, r := range in.partitions {
-		if r.separates(c) {
+		// A group's members here are judged one by one, and those elsewhere cannot be.
+		if r.separates(c.from, c.to, p.Src, p.Dst) && (!p.Dst.IsMulticast() || !in.fabric.Isolated()) {
 			dropper = cmp.Or(dropper, r)
 		}
 	}

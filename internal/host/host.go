@@ -69,7 +69,7 @@ func Start(config Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = h.Fabric.Start(link); err != nil {
+	if err = h.Start(link); err != nil {
 		return nil, err
 	}
 	if err = h.populate(&config, devices, link.Info().MTU); err != nil {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/netip"
@@ -87,7 +88,7 @@ func readCapture(t *testing.T, file string) (packets []roce.Packet) {
 	require.NoError(t, err)
 	for {
 		raw, _, err := reader.ReadPacketData()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return packets
 		}
 		require.NoError(t, err)

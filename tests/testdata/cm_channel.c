@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 
 static void raise_event(struct rdma_cm_id *id)
 {
@@ -114,4 +115,33 @@ CASE(restarting_signal_runs_and_the_wait_goes_on)
 	start_alarms(SA_RESTART);
 	OK(rdma_get_cm_event(id->channel, &event));
 	CHECK_EQ(event->event, RDMA_CM_EVENT_ADDR_RESOLVED);
+}
+
+static void *read_events(void *channel)
+{
+	for (struct rdma_cm_event *event;;) {
+		OK(rdma_get_cm_event(channel, &event));
+		OK(rdma_ack_cm_event(event));
+	}
+}
+
+/* rping and many others end this way. Their reader wins the race on Linux, and must not lose it for being trapped. */
+CASE(closing_under_a_reader_does_not_wake_it)
+{
+	struct rdma_event_channel *channel = new_id()->channel;
+
+	for (int i = 0; i < 20; i++) {
+		pthread_t thread;
+		int status;
+
+		if (fork() == 0) {
+			OK(pthread_create(&thread, NULL, read_events, channel));
+			usleep(i * 10);
+			OK(close(channel->fd));
+			usleep(2000);
+			exit(0);
+		}
+		CHECK(wait(&status) > 0);
+		CHECK_EQ(status, 0);
+	}
 }

@@ -2,6 +2,7 @@ package cma_test
 
 import (
 	"net/netip"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rxed/rxed/cm"
+	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/cma"
 	"github.com/rxed/rxed/internal/kernel/ibcm"
 	"github.com/rxed/rxed/qp"
@@ -83,7 +85,7 @@ func TestBacklogHoldsNoMoreThanItsSize(t *testing.T) {
 	w.sleep(2 * ibcm.Patience())
 	require.Len(t, l.events, 2)
 
-	gaveUp := append(clients[2].events, clients[3].events...)
+	gaveUp := slices.Concat(clients[2].events, clients[3].events)
 	require.Len(t, gaveUp, 1)
 	assert.Equal(t, -int32(syscall.ETIMEDOUT), gaveUp[0].Status)
 	assert.ErrorContains(t, gaveUp[0].Failure, "has not read the 2 requests that wait at 127.0.1.1:7471")
@@ -142,6 +144,12 @@ func TestFailedDeviceIsRemoved(t *testing.T) {
 	l, wildcard := w.listen(cm.SpaceTCP, qp.RC, 0), w.newID(cm.SpaceTCP, qp.RC)
 	require.NoError(t, wildcard.Listen(0))
 	client, server := w.connect(l)
+	unread := w.newID(cm.SpaceTCP, qp.RC)
+	require.NoError(t, unread.ResolveAddr(netip.AddrPort{}, netip.AddrPortFrom(far.Addr(), wildcard.Local().Port()), 0))
+	require.NoError(t, unread.ResolveRoute())
+	require.NoError(t, unread.Connect(w.params()))
+	w.settle()
+	w.expect(wildcard, cma.ConnectRequest)
 
 	w.Devices()[1].Fail("a test")
 	w.settle()
@@ -209,6 +217,14 @@ func TestBadRequestNeverReachesTheListener(t *testing.T) {
 			assert.Len(t, w.explained(), 1)
 		})
 	}
+}
+
+func TestMalformedDatagramIsCounted(t *testing.T) {
+	w := newWorld(t, rxe.Config{})
+	l := w.listen(cm.SpaceTCP, qp.RC, 0)
+	w.inject(request(soundHeader).Append(nil)[:100])
+	assert.EqualValues(t, 1, w.Devices()[1].Counters[diag.RcvErrors])
+	w.connect(l)
 }
 
 // FuzzMAD sends any two datagrams to a port with listeners, which accept

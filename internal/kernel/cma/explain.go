@@ -44,7 +44,7 @@ func (id *ID) explainRejection(event string, status fmt.Stringer, m *cm.Message)
 	switch {
 	case id.passive && (m.Reason == cm.RejectTimeout || m.Reason == cm.RejectConsumer):
 		why = errWithdrawn.Because("%v withdrew its request to %v: %v", id.peer, id.local, status)
-	case why != nil && why.Reason != errBacklog:
+	case why != nil:
 	case m.Reason == cm.RejectInvalidServiceID || m.Status == cm.SIDRUnsupported:
 		why = errNoRemoteListener.Because("the peer says that nobody listens on %s", endpoint(id.space, id.peer))
 	case m.Reason == cm.RejectInvalidMTU:
@@ -58,11 +58,7 @@ func (id *ID) explainRejection(event string, status fmt.Stringer, m *cm.Message)
 
 // explainSilence reports a request or a reply that was never answered.
 func (id *ID) explainSilence() *diag.Failure {
-	cause := id.whySilent()
-	if id.refusal != nil {
-		cause = id.refusal.Error()
-	}
-	why := errTimeout.Because("%v did not answer in %v: %s", id.peer, id.waited(), cause)
+	why := errTimeout.Because("%v did not answer in %v: %s", id.peer, id.waited(), id.whySilent())
 	id.manager.report(id.call(id.handshake()), unreachable, why)
 	return why
 }
@@ -89,6 +85,8 @@ func (id *ID) whySilent() string {
 		return fmt.Sprintf("the port of %s is down", peer.Name)
 	case !peer.HasPartition(id.path.PKey):
 		return fmt.Sprintf("P_Key %v matches none of those of %s, %v", id.path.PKey, peer.Name, peer.PKeys)
+	case id.refusal != nil:
+		return id.refusal.Error()
 	case id.Datagram():
 		return "the listener neither accepted nor rejected, or the messages were lost"
 	}

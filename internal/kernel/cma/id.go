@@ -171,7 +171,11 @@ func (id *ID) Destroy() error {
 // and a request is rejected or withdrawn.
 func (id *ID) Close() {
 	id.Handle = nil
+	if id.state == connected && id.passive && !id.answered {
+		id.noteAbandoned()
+	}
 	id.release(closed)
+	id.Claim()
 	delete(id.manager.ids, id.serial)
 }
 
@@ -193,11 +197,7 @@ func (id *ID) release(final state) {
 		id.unclaimed[0].Close()
 	}
 	if id.conn != nil {
-		if id.passive && !id.answered {
-			id.noteAbandoned()
-		}
 		id.stopDialing()
 		id.conn.Close()
 	}
-	id.Claim()
 }

@@ -140,6 +140,7 @@ func (id *ID) offer(r *request) {
 		child.port, child.local, child.peer = r.port, r.to, r.from
 		child.conn, child.path, child.hasRoute = r.Conn, r.Path(), true
 		r.Handle = child.hear
+		child.tellRequester(nil) // it may have found the backlog full before
 		id.unclaimed = append(id.unclaimed, child)
 
 		params := req.Params

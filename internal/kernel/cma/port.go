@@ -43,6 +43,9 @@ func (p *port) receive(packet *roce.Packet) {
 // Report leaves the reason for a refusal with the requester if that is on this
 // fabric, so that one event tells both sides.
 func (p *port) Report(e diag.Event, about *cm.Message) {
+	if e.Failure.Reason == ibcm.ErrMalformed {
+		p.Counters[diag.RcvErrors]++
+	}
 	if e.Device = p.Name; about != nil {
 		if requester := p.manager.dialing[about.TID]; requester != nil {
 			requester.refusal, e.Echo = e.Failure, true

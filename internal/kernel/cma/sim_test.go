@@ -222,6 +222,6 @@ func (p *program) finish() {
 	if p.done = true; p.doomed() {
 		p.history += "X"
 	}
-	p.ID.Close()
+	p.Close()
 	require.NoError(p.t, p.q.Close())
 }

@@ -23,6 +23,7 @@ const (
 var (
 	errMalformed   = &diag.Reason{Name: "cm_malformed_command", Errno: syscall.EINVAL}
 	errBadPointer  = &diag.Reason{Name: "cm_bad_pointer", Errno: syscall.EFAULT}
+	errCallerGone  = &diag.Reason{Name: "cm_caller_gone", Errno: syscall.ESRCH, Routine: true}
 	errNoRoom      = &diag.Reason{Name: "cm_response_too_short", Errno: syscall.ENOSPC}
 	errUnsupported = &diag.Reason{Name: "cm_unsupported", Errno: syscall.ENOSYS, Routine: true}
 	errNoSuchID    = &diag.Reason{Name: "cm_no_such_id", Errno: syscall.ENOENT}

@@ -44,7 +44,7 @@ func setOption(r *request, cmd *abi.CMSetOptionCmd) error {
 func (r *request) optionValue(cmd *abi.CMSetOptionCmd) ([]byte, error) {
 	value := make([]byte, cmd.Len)
 	if err := r.proc.Mem.CopyIn(cmd.Value, value); err != nil {
-		return nil, r.refuse(errBadPointer.Because("cannot read optval at %#x: %v", cmd.Value, err))
+		return nil, r.refuse(badPointer("optval", cmd.Value, err))
 	}
 	return value, nil
 }

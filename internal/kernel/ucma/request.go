@@ -3,6 +3,7 @@ package ucma
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -10,6 +11,7 @@ import (
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
 	"github.com/rxed/rxed/internal/kernel/task"
+	"github.com/rxed/rxed/internal/nic/mem"
 )
 
 const headerSize = 8
@@ -62,7 +64,7 @@ func (r *request) read(addr, n uint64) *diag.Failure {
 	}
 	b := make([]byte, min(n, longest))
 	if err := r.proc.Mem.CopyIn(addr, b); err != nil {
-		return errBadPointer.Because("cannot read the command at %#x: %v", addr, err)
+		return badPointer("the command", addr, err)
 	}
 	r.header = decode[abi.CMHeader](b)
 	if uint64(r.header.In) > n-headerSize {
@@ -70,6 +72,13 @@ func (r *request) read(addr, n uint64) *diag.Failure {
 	}
 	r.body = b[headerSize:min(len(b), headerSize+int(r.header.In))]
 	return nil
+}
+
+func badPointer(what string, addr uint64, err error) *diag.Failure {
+	if errors.Is(err, mem.ErrGone) {
+		return errCallerGone.Because("another thread ended the process during the call")
+	}
+	return errBadPointer.Because("%s, at %#x, is %v", what, addr, err)
 }
 
 // refuse reports a failure that is found here. Those of package cma report themselves.
@@ -84,7 +93,7 @@ func (r *request) refuse(why *diag.Failure) error {
 func (r *request) reply(addr uint64, response any) error {
 	b := encode(response)
 	if err := r.proc.Mem.CopyOut(addr, b[:min(len(b), int(r.header.Out))]); err != nil {
-		return r.refuse(errBadPointer.Because("cannot store the response at %#x: %v", addr, err))
+		return r.refuse(badPointer("the response", addr, err))
 	}
 	return nil
 }

@@ -280,7 +280,7 @@ func FuzzCommands(f *testing.F) {
 		signalled, cancel := context.WithCancel(t.Context())
 		cancel()
 		for _, command := range [][]byte{first, second, third} {
-			subject.write(signalled, p.aim(command))
+			_ = subject.write(signalled, p.aim(command)) // any errno will do
 			require.NoError(t, p.host.Sleep(t.Context(), 1))
 			require.Equal(t, subject.File.(*channel).events.Len() > 0, subject.readable())
 		}

@@ -1,0 +1,165 @@
+//go:build soak
+
+package soak
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rxed/rxed/tests/internal/harness"
+)
+
+// A fate is what happens to a client, which is an `rxed run --attach` and its program.
+type fate struct {
+	name              string
+	program, launcher bool // which of the two get the signals
+	signals           []syscall.Signal
+}
+
+var fates = []fate{
+	{"program killed", true, false, []syscall.Signal{syscall.SIGKILL}},
+	{"launcher killed", false, true, []syscall.Signal{syscall.SIGKILL}},
+	{"both killed", true, true, []syscall.Signal{syscall.SIGKILL}},
+	{"both stopped, then killed", true, true, []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL}},
+	{"program stopped, then continued", true, false, []syscall.Signal{syscall.SIGSTOP, syscall.SIGCONT}},
+	{"launcher stopped, then continued", false, true, []syscall.Signal{syscall.SIGSTOP, syscall.SIGCONT}},
+}
+
+// A phase is the output of workers.c after which a client's time starts to run.
+type phase struct{ name, after string }
+
+var phases = []phase{{"while starting", ""}, {"while setting up", "pid "}, {"while working", "working"}}
+
+// A victim is one round of the soak.
+type victim struct {
+	work, files string
+	fate        fate
+	phase       phase
+	delay       time.Duration
+}
+
+func chooseVictim(number int) victim {
+	r := rand.New(rand.NewPCG(*seed, uint64(number)))
+	v := victim{
+		work: pick(r, []string{"streams", "churns", "connects"}), files: pick(r, fileModes), fate: pick(r, fates),
+		delay: time.Duration(float64(100*time.Microsecond) * math.Pow(1000, r.Float64())), // each decade as likely
+	}
+	if v.phase = pick(r, phases); !v.fate.launcher {
+		v.phase = pick(r, phases[1:]) // there is no program yet in the first
+	}
+	return v
+}
+
+func pick[T any](r *rand.Rand, from []T) T { return from[r.IntN(len(from))] }
+
+func (v victim) meetFate(t *testing.T, h *harness.Host, workers string) {
+	client := h.Start("rxed", "run", "--attach", v.files, "--", workers, v.work)
+	client.UntilOutput(v.phase.after)
+	time.Sleep(v.delay)
+
+	target := client.PID
+	switch {
+	case v.fate.program && v.fate.launcher:
+		target = -client.PID
+	case v.fate.program:
+		_, err := fmt.Sscanf(client.State().Stdout, "pid %d", &target)
+		require.NoError(t, err)
+	}
+	for _, signal := range v.fate.signals {
+		require.NoError(t, syscall.Kill(target, signal))
+		before := progress(t, h)
+		h.Until("the bystander's traffic to go on", func() bool { return progress(t, h) > before+1 })
+	}
+
+	want := 128 + int(syscall.SIGKILL)
+	if v.fate.signals[len(v.fate.signals)-1] == syscall.SIGCONT {
+		client.UntilOutput("working")
+		client.Signal(syscall.SIGTERM)
+		want = 0
+	}
+	result := client.Wait()
+	assert.Equal(t, want, result.Code)
+	if want == 0 || !v.fate.launcher { // a program may see a verb fail just before it follows its launcher
+		assert.Empty(t, result.Stderr)
+	}
+}
+
+// progress returns how many messages the bystander has checked.
+func progress(t *testing.T, h *harness.Host) int64 {
+	info, err := os.Stat(filepath.Join(h.Dir, "progress"))
+	require.NoError(t, err)
+	return info.Size()
+}
+
+// held counts the objects on the daemon's device.
+func held(t *testing.T, h *harness.Host) int {
+	var status struct {
+		Devices []struct{ Clients, QPs, CQs, MRs, Listeners []struct{} }
+	}
+	result := h.Probe("rxed", "status", "--json")
+	require.NoError(t, json.Unmarshal([]byte(result.Stdout), &status), result.Stderr)
+	d := status.Devices[0]
+	return len(d.Clients) + len(d.QPs) + len(d.CQs) + len(d.MRs) + len(d.Listeners)
+}
+
+func TestKilledClients(t *testing.T) {
+	harness.NeedUserNamespaces(t)
+	workers := harness.Compile(t, "testdata/workers.c")
+	h := harness.NewHost(t)
+	daemon := h.Start("rxed", "serve", "--metrics", metricsAddr)
+	daemon.UntilOutput("msg=serving")
+	cold := measure(t, h)
+
+	// The first clients make the daemon allocate buffers that it keeps.
+	for _, work := range []string{"streams", "churns", "connects"} {
+		client := h.Start("rxed", "run", "--attach", "--", workers, work)
+		client.UntilOutput("working")
+		client.Signal(syscall.SIGTERM)
+		client.Succeed()
+	}
+	before := settle(t, h, cold)
+
+	session := h.Session("--attach")
+	bystander := session.Start(workers, "stands_by")
+	bystander.UntilOutput("working")
+	count := newTally(t, "clients killed or stopped")
+	count.repeat(0, *victims, *atOnce, func(number int) {
+		v := chooseVictim(number)
+		count.round(t, number, []string{v.fate.name, v.phase.name}, func(t *testing.T) { v.meetFate(t, h.For(t), workers) })
+	})
+	bystander.Signal(syscall.SIGTERM)
+	bystander.Succeed()
+	session.Close()
+
+	after := settle(t, h, cold)
+	fmt.Printf("The bystander checked %d messages.\nThe daemon before: %v\nThe daemon after:  %v\n", progress(t, h), before, after)
+	assert.LessOrEqual(t, after.heap, before.heap+heapAllowance, "the live heap")
+
+	daemon.Signal(syscall.SIGTERM)
+	daemon.Succeed()
+}
+
+// settle waits for the daemon to hold no more than it did before its first client.
+func settle(t *testing.T, h *harness.Host, cold usage) (now usage) {
+	defer func() {
+		if t.Failed() {
+			t.Logf("the daemon began with %v, and has %v", cold, now)
+		}
+	}()
+	h.Until("the device to be unused", func() bool { return held(t, h) == 0 })
+	h.Until("the daemon's descriptors and goroutines to end", func() bool {
+		now = measure(t, h)
+		return now.descriptors <= cold.descriptors && now.goroutines <= cold.goroutines
+	})
+	return now
+}

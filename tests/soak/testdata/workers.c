@@ -1,0 +1,125 @@
+/* Clients that check their work and repeat it until SIGTERM. Each prints its PID once it has a handler for that. */
+#include "../../testdata/transfer.h"
+#include "../../testdata/cm.h"
+#include <fcntl.h>
+#include <signal.h>
+
+static volatile sig_atomic_t terminated;
+
+static void terminate(int sig)
+{
+	terminated = 1;
+}
+
+/* repeat does one more round after SIGTERM, to show that the client still can. */
+static void repeat(void (*round)(unsigned number))
+{
+	unsigned number = 0;
+
+	OK(sigaction(SIGTERM, &(struct sigaction){ .sa_handler = terminate, .sa_flags = SA_RESTART }, NULL));
+	printf("pid %d\n", getpid());
+	round(number++);
+	puts("working");
+	while (!terminated)
+		round(number++);
+	round(number);
+}
+
+/* ---- Long messages, so that a signal finds one in flight ---- */
+
+static void stream(unsigned number)
+{
+	enum { SIZE = 256 << 10 };
+	static struct end a, b;
+
+	if (number == 0) {
+		a = open_end(0, CONFIG());
+		b = open_end(0, CONFIG());
+		join(&a, &b);
+	}
+	fill(a.buf, SIZE, number);
+	POST(&a, IBV_WR_RDMA_WRITE, .id = 1, .sge = sge_of(&a, 0, SIZE), .to = remote_of(&b, 0));
+	POST(&a, IBV_WR_RDMA_READ, .id = 2, .sge = sge_of(&a, SIZE, SIZE), .to = remote_of(&b, 0));
+	EXPECT_OK(a.scq, 1);
+	EXPECT_OK(a.scq, 2);
+	CHECK_FILLED(a.buf + SIZE, SIZE, number);
+}
+
+CASE(streams)
+{
+	repeat(stream);
+}
+
+/* ---- Every object made and destroyed, so that a signal finds a verb under way ---- */
+
+static void churn(unsigned number)
+{
+	traffic();
+}
+
+CASE(churns)
+{
+	repeat(churn);
+}
+
+/* ---- The same for rdma_cm ---- */
+
+static void drop(struct rdma_cm_id *id)
+{
+	if (id->qp)
+		rdma_destroy_qp(id);
+	OK(rdma_destroy_id(id));
+}
+
+static void call(unsigned number)
+{
+	struct rdma_cm_id *listener = listening(new_id(), "127.0.0.1", 0), *client = caller("127.0.0.1", port_of(listener));
+	struct rdma_cm_id *server = connect_both(listener, client);
+	struct rdma_event_channel *channels[] = { listener->channel, client->channel };
+	static uint8_t sent[64], got[sizeof(sent)];
+	struct ibv_mr *mr = CHECK(rdma_reg_msgs(server, got, sizeof(got)));
+
+	fill(sent, sizeof(sent), number);
+	OK(rdma_post_recv(server, NULL, got, sizeof(got), mr));
+	OK(rdma_post_send(client, NULL, sent, sizeof(sent), NULL, IBV_SEND_INLINE));
+	EXPECT_OK(client->send_cq, 0);
+	EXPECT_OK(server->recv_cq, 0);
+	CHECK_FILLED(got, sizeof(got), number);
+	OK(rdma_dereg_mr(mr));
+
+	OK(rdma_disconnect(client));
+	EXPECT_EVENT(server, DISCONNECTED);
+	OK(rdma_disconnect(server));
+	drop(client);
+	drop(server);
+	drop(listener);
+	for (int i = 0; i < COUNT(channels); i++)
+		rdma_destroy_event_channel(channels[i]);
+}
+
+CASE(connects)
+{
+	repeat(call);
+}
+
+/* ---- The client that must notice none of this. The size of the file "progress" counts its messages. ---- */
+
+static void stand_by(unsigned number)
+{
+	static struct end a, b;
+	static int progress;
+
+	if (number == 0) {
+		a = open_end(0, CONFIG());
+		b = open_end(0, CONFIG());
+		join(&a, &b);
+		CHECK((progress = creat("progress", 0644)) >= 0);
+	}
+	transfer(&a, &b, number);
+	OK(ftruncate(progress, number + 1));
+}
+
+CASE(stands_by)
+{
+	repeat(stand_by);
+}

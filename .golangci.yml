@@ -25,7 +25,7 @@ linters:
         text: Error return value of `(unix|syscall)\.Close` is not checked
       # Queue pairs, not queries a second.
       - linters: [revive]
-        text: QPs should be QPS
+        text: QPs should be \w*QPS
 
 formatters:
   enable:

@@ -80,10 +80,33 @@ func finishBusy(p *harness.Process) {
 	p.Succeed()
 }
 
-func descriptorsOf(t *testing.T, pid int) int {
-	entries, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
+// descriptorsOf returns what a process has open. It leaves out the counters'
+// files, each of which stays open from its first change on.
+func descriptorsOf(t *testing.T, pid int) (files []string) {
+	links, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 	require.NoError(t, err)
-	return len(entries)
+	require.NotEmpty(t, links)
+	for _, link := range links {
+		if file, err := os.Readlink(link); err == nil && !strings.Contains(file, "counters/") {
+			files = append(files, file)
+		}
+	}
+	return files
+}
+
+// untilNoMoreDescriptors waits for a process to hold no more files than it did.
+func untilNoMoreDescriptors(t *testing.T, s *harness.Shell, pid int, before []string) {
+	t.Helper()
+	var now []string
+	defer func() {
+		if t.Failed() {
+			t.Logf("before: %q\nnow: %q", before, now)
+		}
+	}()
+	s.Until("the descriptors to be closed", func() bool {
+		now = descriptorsOf(t, pid)
+		return len(now) <= len(before)
+	})
 }
 
 func TestAttachedRunsReachEachOther(t *testing.T) {
@@ -220,7 +243,7 @@ func TestKillAndExecLeaveNothing(t *testing.T) {
 		for range 5 {
 			killSome()
 		}
-		s.Until("the descriptors to be closed", func() bool { return descriptorsOf(t, run.PID) <= before })
+		untilNoMoreDescriptors(t, s.Shell, run.PID, before)
 	})
 }
 
@@ -252,9 +275,8 @@ func TestBadClientsAffectNoOther(t *testing.T) {
 	good.Close()
 	require.NoError(t, syscall.Kill(-stopped.PID, syscall.SIGCONT))
 	finishBusy(stopped)
-	h.Until("the daemon to be as it began", func() bool {
-		return descriptorsOf(t, daemon.PID) == idle && deviceStatus(t, h.Shell).unused()
-	})
+	h.Until("the device to be unused", func() bool { return deviceStatus(t, h.Shell).unused() })
+	untilNoMoreDescriptors(t, h.Shell, daemon.PID, idle)
 }
 
 func TestProgramsOutliveTheDaemon(t *testing.T) {

@@ -161,7 +161,7 @@ func TestRunServesWhatTheCommandLeftRunning(t *testing.T) {
 }
 
 func TestRunTakesTheCommandAlongWhenKilled(t *testing.T) {
-	onBothRunners(t, func(t *testing.T, h *harness.Host, run runner) {
+	onBothRunners(t, func(_ *testing.T, h *harness.Host, run runner) {
 		p := h.Start(run.script("echo $$; exec sleep 600")...)
 		p.UntilOutput("\n")
 		p.Signal(syscall.SIGKILL)

@@ -131,7 +131,7 @@ func (e endpoint) verify(ctx context.Context, op qp.Opcode, peer endpoint) error
 	if err == nil && op == qp.Send {
 		_, err = peer.cq.Wait(ctx)
 	}
-	if err == nil && !(bytes.Equal(local, wantLocal) && bytes.Equal(remote, wantRemote)) {
+	if err == nil && (!bytes.Equal(local, wantLocal) || !bytes.Equal(remote, wantRemote)) {
 		err = errors.New("it completed, but the bytes are wrong")
 	}
 	return err

@@ -102,7 +102,9 @@ func (h *history) add(t diag.Trace) {
 	slot := &ring.steps[ring.next]
 	ring.next = (ring.next + 1) % historySteps
 	h.serial++
-	t.Data = append(slot.Data[:0], worthKeeping(&t)...)
+	reused := slot.Data[:0]
+	reused = append(reused, worthKeeping(&t)...)
+	t.Data = reused
 	*slot = step{Trace: t, serial: h.serial, message: message}
 }
 

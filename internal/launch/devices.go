@@ -24,7 +24,7 @@ type deviceFile struct {
 func (s *supervisor) caller(c *call) (*task.Process, error) {
 	p, isNew, err := s.processes.hold(c)
 	if errors.Is(err, fs.ErrPermission) {
-		s.warnOnce(noMemoryAccess, err)
+		s.warnOnce("%v", noMemoryAccess(err))
 	}
 	if isNew && s.command.Nice > 0 {
 		lowerPriority(p.PID, s.command.Nice)
@@ -83,7 +83,7 @@ func (s *supervisor) fileOf(c *call) *deviceFile {
 	if err := unix.Stat(c.descriptorPath(), &st); err != nil {
 		// Of the calls that come here, only the ioctl is sure to be meant for us.
 		if c.number == unix.SYS_IOCTL && errors.Is(err, fs.ErrPermission) {
-			s.warnOnce(noMemoryAccess, err)
+			s.warnOnce("%v", noMemoryAccess(err))
 		}
 		return nil
 	}

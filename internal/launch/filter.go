@@ -105,14 +105,17 @@ func installFilter(rules []rule) (int, error) {
 func explainFilterFailure(errno unix.Errno) error {
 	switch errno {
 	case unix.EBUSY:
-		return errors.New("cannot run inside another `rxed run`, or any sandbox that already listens to seccomp\n" +
+		return advise(errors.New("cannot run inside another `rxed run`, or any sandbox that already listens to seccomp"),
 			"Under `rxed run`, start the command directly: it sees that run's devices.")
 	case unix.EINVAL, unix.ENOSYS:
 		var host unix.Utsname
 		_ = unix.Uname(&host) // cannot fail
-		return fmt.Errorf("this kernel (%s) lacks the seccomp notifications of Linux 5.19\n"+
-			"Use a newer kernel, outside any system call emulator such as gVisor or qemu-user.", unix.ByteSliceToString(host.Release[:]))
+		return advise(fmt.Errorf("this kernel (%s) lacks the seccomp notifications of Linux 5.19", unix.ByteSliceToString(host.Release[:])),
+			"Use a newer kernel, outside any system call emulator such as gVisor or qemu-user.")
 	default:
-		return fmt.Errorf("cannot install a seccomp filter: %w\nAllow seccomp(2) in the profile of this container or service.", errno)
+		return advise(fmt.Errorf("cannot install a seccomp filter: %w", errno), "Allow seccomp(2) in the profile of this container or service.")
 	}
 }
+
+// advise adds a line that says what to do.
+func advise(err error, advice string) error { return fmt.Errorf("%w\n%s", err, advice) }

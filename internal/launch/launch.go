@@ -5,7 +5,6 @@ package launch
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"runtime"
 	"slices"
@@ -135,7 +134,7 @@ func Probe(files Files) (Files, error) {
 
 	p, err := task.OpenProcess(child.pid)
 	if err != nil {
-		return "", errors.Join(fmt.Errorf(noMemoryAccess, err), child.abort())
+		return "", errors.Join(noMemoryAccess(err), child.abort())
 	}
 	p.Close()
 	return child.plan.Files, child.abort()

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"fmt"
 	"os"
 	"strconv"
 	"sync"
@@ -10,8 +11,10 @@ import (
 	"github.com/rxed/rxed/internal/kernel/task"
 )
 
-const noMemoryAccess = "cannot reach the program's memory (%v)\n" +
-	"The card needs ptrace access: kernel.yama.ptrace_scope must be 0 or 1, and the program must stay dumpable."
+func noMemoryAccess(err error) error {
+	return advise(fmt.Errorf("cannot reach the program's memory (%w)", err),
+		"The card needs ptrace access: kernel.yama.ptrace_scope must be 0 or 1, and the program must stay dumpable.")
+}
 
 // processes knows the programs that have used a device.
 type processes struct {

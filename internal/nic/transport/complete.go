@@ -91,7 +91,9 @@ func (q *QP) takeResponse(w *work, p *roce.Packet) {
 	case len(data) != want:
 		w.fault = newFault(cq.BadResponseError, errMTU.Because(
 			"a response carries %d bytes where %d were due; the path MTU here is %v%s", len(data), want, q.Attr.PathMTU, q.peerMTU()))
-	case q.ScatterSend && w.packets == 1 && w.Flags&mlx5.CtrlSignaled != 0 && q.fitsCQE(q.SendCQ, w.Data, q.PD, data):
+	// An atomic's result never goes in the CQE, where UCX would read it as
+	// big-endian and libmlx5 as it is.
+	case q.ScatterSend && !isAtomic && w.packets == 1 && w.Flags&mlx5.CtrlSignaled != 0 && q.fitsCQE(q.SendCQ, w.Data, q.PD, data):
 		w.fetched = append(w.fetched, data...)
 	default:
 		if failure := q.scatter(w.Data, q.PD, offset, data, offset+want == w.size); failure != nil {

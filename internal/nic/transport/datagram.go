@@ -57,7 +57,7 @@ func (q *QP) handleDatagram(p *roce.Packet, raw []byte) {
 // takeDatagram puts the IP header at the end of the room for a GRH. An IPv4
 // header fills only half of it.
 func (q *QP) takeDatagram(p *roce.Packet, raw []byte) *refusal {
-	header, size := raw[:p.Route.Len()-udpLen], cq.GRHSize+len(p.Payload)
+	header, size := raw[:p.Len()-udpLen], cq.GRHSize+len(p.Payload)
 	if r := q.holdRecv(q.Receiver); r != nil {
 		return r
 	}

@@ -2,6 +2,9 @@
 
 // A pair of constants moves a 128-bit lane n bits on: x^(n+32) and x^(n-32) modulo
 // the CRC's polynomial, reflected and shifted left by one.
+DATA by2048<>+0(SB)/8, $0x11542778a
+DATA by2048<>+8(SB)/8, $0x1322d1430
+GLOBL by2048<>(SB), RODATA, $16
 DATA by1024<>+0(SB)/8, $0x1e88ef372
 DATA by1024<>+8(SB)/8, $0x14a7fe880
 GLOBL by1024<>(SB), RODATA, $16
@@ -19,12 +22,49 @@ GLOBL by128<>(SB), RODATA, $16
 	VPXOR      next, scratch, scratch \
 	VPXOR      scratch, sum, sum
 
+#define FOLD512(sum, k, next, scratch) \
+	VPCLMULQDQ $0x00, k, sum, scratch \
+	VPCLMULQDQ $0x11, k, sum, sum     \
+	VPTERNLOGQ $0x96, next, scratch, sum
+
 // func foldWide(crc uint32, b []byte) (first, second uint64)
 TEXT ·foldWide(SB), NOSPLIT, $0-48
 	MOVL    crc+0(FP), AX
 	MOVQ    b_base+8(FP), SI
 	MOVQ    b_len+16(FP), CX
 	VMOVD   AX, X0
+	CMPB    ·folds512(SB), $0
+	JE      start
+	CMPQ    CX, $512
+	JB      start
+
+	VPXORQ    (SI), Z0, Z0
+	VMOVDQU64 64(SI), Z2
+	VMOVDQU64 128(SI), Z1
+	VMOVDQU64 192(SI), Z3
+	VBROADCASTI32X4 by2048<>(SB), Z4
+
+doubleBlocks:
+	ADDQ $256, SI
+	SUBQ $256, CX
+	FOLD512(Z0, Z4, (SI), Z5)
+	FOLD512(Z2, Z4, 64(SI), Z6)
+	FOLD512(Z1, Z4, 128(SI), Z7)
+	FOLD512(Z3, Z4, 192(SI), Z8)
+	CMPQ CX, $512
+	JAE  doubleBlocks
+
+	// Leave one block in Y0 to Y3, as start does.
+	VBROADCASTI32X4 by1024<>(SB), Z4
+	FOLD512(Z0, Z4, Z1, Z5)
+	FOLD512(Z2, Z4, Z3, Z6)
+	VEXTRACTI64X4 $1, Z0, Y1
+	VEXTRACTI64X4 $1, Z2, Y3
+	ADDQ $128, SI
+	SUBQ $128, CX
+	JMP  blocks
+
+start:
 	VPXOR   (SI), Y0, Y0
 	VMOVDQU 32(SI), Y1
 	VMOVDQU 64(SI), Y2
@@ -66,19 +106,10 @@ done:
 	VZEROUPPER
 	RET
 
-// func cpuid(leaf uint32) (a, b, c uint32)
-TEXT ·cpuid(SB), NOSPLIT, $0-20
-	MOVL leaf+0(FP), AX
+// func leaf7ECX() uint32
+TEXT ·leaf7ECX(SB), NOSPLIT, $0-4
+	MOVL $7, AX
 	XORL CX, CX
 	CPUID
-	MOVL AX, a+8(FP)
-	MOVL BX, b+12(FP)
-	MOVL CX, c+16(FP)
-	RET
-
-// func savedState() uint32
-TEXT ·savedState(SB), NOSPLIT, $0-4
-	XORL CX, CX
-	XGETBV
-	MOVL AX, ret+0(FP)
+	MOVL CX, ret+0(FP)
 	RET

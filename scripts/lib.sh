@@ -51,7 +51,7 @@ need_go() {
 go_test() {
 	local runner=''
 	((EUID == 0)) || unshare --map-root-user --net true 2>/dev/null ||
-		runner="sudo --preserve-env=CI,KERNEL_PEER_ACCEL env PATH='$PATH' GOMODCACHE='$(go env GOMODCACHE)' GOFLAGS=-buildvcs=false"
+		runner="sudo --preserve-env=CI env PATH='$PATH' GOMODCACHE='$(go env GOMODCACHE)' GOFLAGS=-buildvcs=false"
 	# The black-box tests build rxed themselves, which Go's test cache cannot see.
 	go test -count=1 -exec "$runner" "$@"
 }

@@ -11,12 +11,13 @@ import (
 // methods, except that Resolve may be called at any time from any.
 type Link interface {
 	// Send transmits a prefix of pkts and returns its length, which is short
-	// only while the link is congested. It neither blocks, changes nor keeps
-	// pkts. A packet that cannot be delivered is lost, as on any wire.
+	// only while the link is congested. It neither blocks nor changes pkts. The
+	// next Recv may hand their bytes back, so the caller leaves them alone until
+	// it has dealt with that. A packet that cannot be delivered is lost.
 	Send(pkts [][]byte) int
 
 	// Recv appends a bounded batch of the packets that have arrived to pkts,
-	// without blocking. They belong to the link, and last until the next Recv.
+	// without blocking. They are read-only, and last until the next Recv.
 	Recv(pkts [][]byte) [][]byte
 
 	// Resolve waits until dst can be sent to. It fails with an error that

@@ -6,48 +6,31 @@ import (
 	"net/netip"
 )
 
-// A loopback is congested once it holds this much.
-const (
-	loopbackBytes   = 1 << 20
-	loopbackPackets = 4096
-)
+// A loopback is congested once it holds this many packets.
+const loopbackPackets = 4096
 
 // Loopback returns a link on which everything sent comes back, whatever its
-// destination. It opens no socket.
+// destination. It opens no socket and copies nothing.
 func Loopback() Link { return new(loopback) }
 
 type loopback struct {
-	// Send fills one buffer while the caller still reads the other.
-	filling, lent []byte
-	ends          []int // of the packets in filling
-	closed        bool
+	waiting [][]byte
+	closed  bool
 }
 
-func (l *loopback) congested() bool {
-	return len(l.filling) >= loopbackBytes || len(l.ends) >= loopbackPackets
-}
+func (l *loopback) congested() bool { return len(l.waiting) == loopbackPackets }
 
 func (l *loopback) Send(pkts [][]byte) int {
 	if l.closed {
 		return len(pkts)
 	}
-	for i, p := range pkts {
-		if l.congested() {
-			return i
-		}
-		l.filling = append(l.filling, p...)
-		l.ends = append(l.ends, len(l.filling))
-	}
-	return len(pkts)
+	n := min(len(pkts), loopbackPackets-len(l.waiting))
+	l.waiting = append(l.waiting, pkts[:n]...)
+	return n
 }
 
 func (l *loopback) Recv(pkts [][]byte) [][]byte {
-	start := 0
-	for _, end := range l.ends {
-		pkts = append(pkts, l.filling[start:end:end])
-		start = end
-	}
-	l.filling, l.lent, l.ends = l.lent[:0], l.filling, l.ends[:0]
+	pkts, l.waiting = append(pkts, l.waiting...), l.waiting[:0]
 	return pkts
 }
 

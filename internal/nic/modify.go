@@ -41,6 +41,9 @@ func (q *QP) Modify(attr *qp.Attr, mask qp.Mask) error {
 	merged := merge(q.Attr, attr, mask)
 	merged.State = to
 	q.Apply(&merged, mask)
+	if to == qp.RTS {
+		q.device.fabric.expectDoorbell()
+	}
 	return nil
 }
 

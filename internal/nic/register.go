@@ -50,7 +50,7 @@ func without[T comparable](list []T, item T) []T {
 func (f *Fabric) scanRegisters() (rung bool) {
 	for _, r := range f.registers {
 		if r.takeDirty() {
-			rung = true
+			rung, f.runner.eagerUntil = true, 0
 			f.answerArming(r.cqs)
 			f.answerSends(r.qps)
 		}

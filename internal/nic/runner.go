@@ -1,40 +1,19 @@
 package nic
 
 import (
-	"encoding/binary"
 	"errors"
-	"math"
-	"runtime"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/rxed/rxed/tap"
 )
 
-// No system call comes with a doorbell, so the card must keep looking. It spins
-// just after it had work, and then naps for a share of the time it has been idle.
-const (
-	spinFor    = 20 * time.Microsecond
-	napShare   = 8
-	longestNap = 4 * time.Millisecond
-	// congestedNap is the wait before packets are offered to a full link again.
-	congestedNap = 50 * time.Microsecond
-
-	forever time.Duration = math.MaxInt64
-)
-
-// runner is the state of the thread that steps a fabric in real time.
+// runner is the state of the goroutine that steps a fabric in real time.
 type runner struct {
-	linkFD, wakeFD int
-	done           chan struct{}
-	closed         bool
+	linkFD  int
+	sleeper *sleeper
+	done    chan struct{}
+	closed  bool
 
-	lastBusy    time.Duration
-	asleepUntil time.Duration // 0 while it is awake
-	// stirred says that a program is active, or that the runner stands aside
-	// for one: the next Unlock must wake it.
-	stirred bool
+	pace
 
 	// changed is closed by the next Unlock, for those who wait on a virtual clock.
 	changed chan struct{}
@@ -49,7 +28,7 @@ func (f *Fabric) Start(link tap.Link) error {
 		return nil
 	}
 	var err error
-	if r.wakeFD, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
+	if r.sleeper, err = newSleeper(r.linkFD); err != nil {
 		return errors.Join(err, link.Close())
 	}
 	r.done = make(chan struct{})
@@ -76,18 +55,12 @@ func (f *Fabric) Close() error {
 		return f.link.Close()
 	}
 	<-r.done
-	return errors.Join(unix.Close(r.wakeFD), f.link.Close())
+	return errors.Join(r.sleeper.close(), f.link.Close())
 }
 
 func (f *Fabric) run() {
 	r := &f.runner
 	defer close(r.done)
-	// The Go runtime rounds short sleeps up to a millisecond, and the kernel adds
-	// 50 µs unless the thread says otherwise. The thread ends with the goroutine.
-	runtime.LockOSThread()
-	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0) // only latency depends on it
-
-	fds := []unix.PollFd{{Fd: int32(r.wakeFD), Events: unix.POLLIN}, {Fd: int32(r.linkFD), Events: unix.POLLIN}}
 	for {
 		f.mu.Lock()
 		if r.asleepUntil = 0; r.closed {
@@ -98,52 +71,8 @@ func (f *Fabric) run() {
 		nap := f.planNap(f.step())
 		f.mu.Unlock()
 		if nap > 0 {
-			r.sleep(fds, nap)
+			r.sleeper.sleep(nap)
 		}
-	}
-}
-
-// planNap returns how long the runner may sleep.
-func (f *Fabric) planNap(busy bool) time.Duration {
-	r, now := &f.runner, f.Timers.Now()
-	if busy || r.stirred {
-		f.tick()
-		now = f.Timers.Now()
-		r.lastBusy, r.stirred = now, false
-	}
-	until, idle := forever, now-r.lastBusy
-	switch {
-	case f.waiters.Load() > 0:
-		// A Go mutex lets a thread that spins take it back for a millisecond.
-		until, r.stirred = now+congestedNap, true
-	case busy:
-		return 0
-	case f.congested():
-		until = now + congestedNap
-	case len(f.registers) == 0:
-	case idle < spinFor:
-		return 0
-	default:
-		until = now + min(idle/napShare, longestNap)
-	}
-	if due, ok := f.Timers.Next(); ok && !r.stirred {
-		until = min(until, due)
-	}
-	if r.asleepUntil = until; until == forever {
-		return forever
-	}
-	return until - now
-}
-
-func (r *runner) sleep(fds []unix.PollFd, nap time.Duration) {
-	timeout := new(unix.NsecToTimespec(int64(nap)))
-	if nap == forever {
-		timeout = nil
-	}
-	// Any failure, like EINTR, is an early end to the nap.
-	if n, _ := unix.Ppoll(fds, timeout, nil); n > 0 && fds[0].Revents != 0 {
-		var count [8]byte
-		_, _ = unix.Read(r.wakeFD, count[:])
 	}
 }
 
@@ -158,9 +87,7 @@ func (f *Fabric) rouse() {
 		return
 	}
 	if due, ok := f.Timers.Next(); r.stirred || f.Busy() || f.congested() || ok && due < r.asleepUntil {
-		var one [8]byte
-		binary.NativeEndian.PutUint64(one[:], 1)
-		_, _ = unix.Write(r.wakeFD, one[:]) // it fails only if it is readable already
+		r.sleeper.wake()
 		r.asleepUntil = 0
 	}
 }

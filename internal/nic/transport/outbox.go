@@ -23,6 +23,7 @@ type Outbox struct {
 	packets [][]byte // sealed
 	taken   int      // by the link
 	buf     []byte
+	lent    []byte // holds the last packets taken, which the link may yet bring back
 
 	burst   []draft
 	burstAt int // in buf
@@ -40,10 +41,11 @@ type draft struct {
 // Packets returns those that the link has not taken.
 func (o *Outbox) Packets() [][]byte { return o.packets[o.taken:] }
 
-// Taken forgets the first n of Packets.
+// Taken forgets the first n of Packets. The link is read between any two calls.
 func (o *Outbox) Taken(n int) {
 	if o.taken += n; o.taken == len(o.packets) {
-		o.packets, o.taken, o.buf, o.burstAt = o.packets[:0], 0, o.buf[:0], 0
+		o.packets, o.taken, o.burstAt = o.packets[:0], 0, 0
+		o.buf, o.lent = o.lent[:0], o.buf
 	}
 }
 

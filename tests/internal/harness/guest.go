@@ -55,7 +55,7 @@ func (h *Host) Boot() *Guest {
 	cmd := h.AdminCommand(filepath.Join(strings.TrimSpace(string(root)), "scripts/kernel-peer"),
 		"--tap", GuestPort, "--addr", GuestIPv4+"/24", "--addr", GuestIPv6+"/64", "--share", workDir, "--timeout", "3600",
 		"--", "env", "PATH="+searchPath(), agent(t), listener.Addr().String())
-	cmd.Env = append(cmd.Env, "XDG_CACHE_HOME="+cache, "KERNEL_PEER_LOG="+console, "KERNEL_PEER_ACCEL="+os.Getenv("KERNEL_PEER_ACCEL"))
+	cmd.Env = append(cmd.Env, "XDG_CACHE_HOME="+cache, "KERNEL_PEER_LOG="+console)
 	cmd.SysProcAttr.Pdeathsig = syscall.SIGTERM // which the script passes to QEMU
 	var out spawn.Buffer
 	cmd.Stdout, cmd.Stderr = &out, &out

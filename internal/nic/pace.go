@@ -1,0 +1,73 @@
+package nic
+
+import (
+	"math"
+	"time"
+)
+
+// No system call comes with a doorbell, so the card must keep looking. It spins
+// just after it had work, and then naps for a share of the time it has been idle.
+const (
+	// spinFor is enough for a program on another core to answer a CQE.
+	spinFor = 4 * time.Microsecond
+	// shortestNap is enough for one on the card's own core. With less, the card
+	// uses more than its share, and the scheduler then makes it wait far longer.
+	shortestNap = 18 * time.Microsecond
+	napShare    = 8
+	longestNap  = 4 * time.Millisecond
+
+	// A QP that has just reached RTS will post as soon as its peer is ready.
+	eagerFor = 250 * time.Millisecond
+	eagerNap = 100 * time.Microsecond
+
+	// congestedNap is the wait before packets are offered to a full link again.
+	congestedNap = 50 * time.Microsecond
+
+	forever time.Duration = math.MaxInt64
+)
+
+// pace is what decides when the runner next looks for work.
+type pace struct {
+	lastBusy    time.Duration
+	eagerUntil  time.Duration
+	asleepUntil time.Duration // 0 while it is awake
+	// stirred says that a program is active, or that the runner stands aside
+	// for one: the next Unlock must wake it.
+	stirred bool
+}
+
+func (f *Fabric) expectDoorbell() { f.runner.eagerUntil = f.Timers.Now() + eagerFor }
+
+// planNap returns how long the runner may sleep.
+func (f *Fabric) planNap(busy bool) time.Duration {
+	r, now := &f.runner, f.Timers.Now()
+	if busy || r.stirred {
+		f.tick()
+		now = f.Timers.Now()
+		r.lastBusy, r.stirred = now, false
+	}
+	until, idle := forever, now-r.lastBusy
+	switch {
+	case f.waiters.Load() > 0:
+		// A Go mutex lets a thread that spins take it back for a millisecond.
+		until, r.stirred = now+congestedNap, true
+	case busy:
+		return 0
+	case f.congested():
+		until = now + congestedNap
+	case len(f.registers) == 0:
+	case idle < spinFor:
+		return 0
+	case now < r.eagerUntil:
+		until = now + min(max(idle/napShare, shortestNap), eagerNap)
+	default:
+		until = now + min(max(idle/napShare, shortestNap), longestNap)
+	}
+	if due, ok := f.Timers.Next(); ok && !r.stirred {
+		until = min(until, due)
+	}
+	if r.asleepUntil = until; until == forever {
+		return forever
+	}
+	return until - now
+}

@@ -50,7 +50,7 @@ func OpenTAP(name string, addrs ...netip.Prefix) (Link, error) {
 	}
 	l := &tapLink{
 		name:   ifi.Name,
-		info:   Info{MTU: ifi.MTU, Window: maxWindow, FD: fd},
+		info:   Info{MTU: ifi.MTU, Window: windowAt(ifi.MTU), FD: fd},
 		frames: make([]byte, recvBytes+maxFrame),
 		closed: make(chan struct{}),
 	}

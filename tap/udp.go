@@ -14,9 +14,12 @@ import (
 	"github.com/rxed/rxed/roce"
 )
 
-// maxWindow keeps a burst within the 1,000-packet queues that Linux puts in
+// windowAt keeps a burst within the 1,000-packet queues that Linux puts in
 // front of a socket or behind a TAP interface.
-const maxWindow = 512 << 10
+func windowAt(mtu int) int {
+	const packets = 960
+	return packets * max(roce.MTUAtMost(mtu-roce.MaxOverhead), roce.MTU1024).Bytes()
+}
 
 // ListenUDP returns a link that sends and receives on UDP port 4791 of the
 // given addresses, which must be this host's. It needs no privilege. Packets
@@ -34,7 +37,7 @@ func ListenUDP(addrs ...netip.Addr) (Link, error) {
 		return nil, fmt.Errorf("create epoll instance: %w", err)
 	}
 	l := &udpLink{
-		info:    Info{MTU: maxPacket, Window: maxWindow, FD: poller},
+		info:    Info{MTU: maxPacket, Window: windowAt(maxPacket), FD: poller},
 		groups:  groups{},
 		sockets: map[int32]*udpSocket{},
 		out:     newUDPSender(),
@@ -74,7 +77,7 @@ func (l *udpLink) listen(addr netip.Addr) error {
 	// The peer's buffer is taken to be like ours. Linux charges a datagram up
 	// to 2.25 times its size, and may be slow to free a quarter of the buffer.
 	buffer, err := unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
-	l.info.Window = min(l.info.Window, buffer/4)
+	l.info.Window = min(l.info.Window, windowAt(ifi.MTU), buffer/4)
 	l.info.MTU = min(l.info.MTU, ifi.MTU)
 	return err
 }

@@ -19,8 +19,7 @@ import (
 )
 
 const (
-	defaultNice = 5
-	maxNice     = 19
+	maxNice = 19
 )
 
 type runFlags struct {
@@ -61,7 +60,7 @@ if it is not found.`,
 	flags.SetInterspersed(false) // what follows the command's name is the command's
 	flags.BoolVar(&f.attach, "attach", false, `use the devices of "rxed serve"`)
 	flags.StringVar(&f.files, "files", string(launch.Auto), "the `WAY` in which the device's files appear: auto, namespace or trap")
-	flags.IntVar(&f.nice, "nice", defaultNice, "lower the priority of processes that open a device by `N`, so that the card outranks them; 0 leaves it")
+	flags.IntVar(&f.nice, "nice", launch.DefaultNice, "lower the priority of processes that open a device by `N`, so that the card outranks them; 0 leaves it")
 	f.socket.addTo(cmd)
 	f.explain.addTo(cmd)
 	f.devices.addTo(cmd)

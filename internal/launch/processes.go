@@ -97,6 +97,9 @@ func awaitReadable(f *os.File) {
 	}
 }
 
+// DefaultNice leaves a program a tenth of a core that it shares with a busy card.
+const DefaultNice = 10
+
 // lowerPriority lets the card outrank a program that polls for its work.
 // Niceness belongs to a thread, and new threads and children inherit it.
 func lowerPriority(pid, step int) {

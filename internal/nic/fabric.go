@@ -115,7 +115,7 @@ func (f *Fabric) Owns(addr netip.Addr) bool { return f.Owner(roce.GIDFromAddr(ad
 func (f *Fabric) Isolated() bool { return f.runner.linkFD < 0 }
 
 // counterLag is how long a counter's change may go unannounced.
-const counterLag = 4 * time.Millisecond
+const counterLag = 6 * time.Millisecond
 
 func (f *Fabric) noteCounters() {
 	if !f.Changes.Active() || f.counterLag.Running() {

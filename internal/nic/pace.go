@@ -6,10 +6,10 @@ import (
 )
 
 // No system call comes with a doorbell, so the card must keep looking. It spins
-// just after it had work, and then naps for a share of the time it has been idle.
+// just after it had work, and then naps for a share of the time since one last rang.
 const (
 	// spinFor is enough for a program on another core to answer a CQE.
-	spinFor = 4 * time.Microsecond
+	spinFor = 8 * time.Microsecond
 	// shortestNap is enough for one on the card's own core. With less, the card
 	// uses more than its share, and the scheduler then makes it wait far longer.
 	shortestNap = 18 * time.Microsecond
@@ -29,6 +29,7 @@ const (
 // pace is what decides when the runner next looks for work.
 type pace struct {
 	lastBusy    time.Duration
+	lastRung    time.Duration // or called upon by a verb
 	eagerUntil  time.Duration
 	asleepUntil time.Duration // 0 while it is awake
 	// stirred says that a program is active, or that the runner stands aside
@@ -38,13 +39,27 @@ type pace struct {
 
 func (f *Fabric) expectDoorbell() { f.runner.eagerUntil = f.Timers.Now() + eagerFor }
 
+func (f *Fabric) noteDoorbell() { f.runner.lastRung, f.runner.eagerUntil = f.Timers.Now(), 0 }
+
+// napAt returns how long a doorbell may go unseen. Work that came from a peer often
+// draws a post at once, but seldom later if there has been none for long.
+func (p *pace) napAt(now time.Duration) time.Duration {
+	nap := max(min((now-p.lastRung)/napShare, 3*(now-p.lastBusy)), shortestNap)
+	if now < p.eagerUntil {
+		return min(nap, eagerNap)
+	}
+	return min(nap, longestNap)
+}
+
 // planNap returns how long the runner may sleep.
 func (f *Fabric) planNap(busy bool) time.Duration {
 	r, now := &f.runner, f.Timers.Now()
 	if busy || r.stirred {
 		f.tick()
 		now = f.Timers.Now()
-		r.lastBusy, r.stirred = now, false
+		if r.lastBusy = now; r.stirred {
+			r.lastRung, r.stirred = now, false
+		}
 	}
 	until, idle := forever, now-r.lastBusy
 	switch {
@@ -58,10 +73,8 @@ func (f *Fabric) planNap(busy bool) time.Duration {
 	case len(f.registers) == 0:
 	case idle < spinFor:
 		return 0
-	case now < r.eagerUntil:
-		until = now + min(max(idle/napShare, shortestNap), eagerNap)
 	default:
-		until = now + min(max(idle/napShare, shortestNap), longestNap)
+		until = now + r.napAt(now)
 	}
 	if due, ok := f.Timers.Next(); ok && !r.stirred {
 		until = min(until, due)

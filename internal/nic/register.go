@@ -50,7 +50,8 @@ func without[T comparable](list []T, item T) []T {
 func (f *Fabric) scanRegisters() (rung bool) {
 	for _, r := range f.registers {
 		if r.takeDirty() {
-			rung, f.runner.eagerUntil = true, 0
+			rung = true
+			f.noteDoorbell()
 			f.answerArming(r.cqs)
 			f.answerSends(r.qps)
 		}

@@ -2,6 +2,8 @@ package nic
 
 import (
 	"errors"
+	"runtime"
+	"time"
 
 	"github.com/rxed/rxed/tap"
 )
@@ -61,6 +63,10 @@ func (f *Fabric) Close() error {
 func (f *Fabric) run() {
 	r := &f.runner
 	defer close(r.done)
+	// The runtime preempts a goroutine that has not yielded for 10 ms, and its
+	// monitor then wakes fifty times over, on a core that the card needs.
+	const yieldEvery = 8 * time.Millisecond
+	var yielded time.Duration
 	for {
 		f.mu.Lock()
 		if r.asleepUntil = 0; r.closed {
@@ -69,7 +75,14 @@ func (f *Fabric) run() {
 		}
 		f.tick()
 		nap := f.planNap(f.step())
+		now := f.Timers.Now()
 		f.mu.Unlock()
+		if nap >= dozeFrom {
+			yielded = now + min(nap, longestNap)
+		} else if now-yielded > yieldEvery {
+			yielded = now
+			runtime.Gosched()
+		}
 		if nap > 0 {
 			r.sleeper.sleep(nap)
 		}

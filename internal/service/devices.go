@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"path"
+	"slices"
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/sysfs"
@@ -10,25 +11,34 @@ import (
 )
 
 // Devices implements task.Kernel.
-func (s *Service) Devices() (devices []sysfs.Device) {
+func (s *Service) Devices() []sysfs.Device {
 	s.host.Lock()
 	defer s.host.Unlock()
+	return s.describeAll()
+}
+
+func (s *Service) describeAll() (devices []sysfs.Device) {
 	for _, d := range s.host.Devices() {
 		devices = append(devices, describe(d))
 	}
 	return devices
 }
 
-// Watch implements task.Kernel. update runs outside the fabric's lock, and the
-// changes that come while it does are merged.
+// Watch implements task.Kernel. The card hands over each change itself, so that a
+// busy one never stands aside for update, and the newest replaces any that waits.
 func (s *Service) Watch(ctx context.Context, update func([]sysfs.Device)) {
-	changed := make(chan struct{}, 1)
+	newest := make(chan []sysfs.Device, 1)
 	s.host.Lock()
-	cancel := s.host.Changes.Subscribe(func(*nic.Device) {
+	devices := s.describeAll()
+	newest <- devices
+	cancel := s.host.Changes.Subscribe(func(d *nic.Device) {
+		devices = slices.Clone(devices)
+		devices[slices.Index(s.host.Devices(), d)] = describe(d)
 		select {
-		case changed <- struct{}{}:
+		case <-newest:
 		default:
 		}
+		newest <- devices
 	})
 	s.host.Unlock()
 	defer func() {
@@ -37,9 +47,9 @@ func (s *Service) Watch(ctx context.Context, update func([]sysfs.Device)) {
 		cancel()
 	}()
 	for {
-		update(s.Devices())
 		select {
-		case <-changed:
+		case devices := <-newest:
+			update(devices)
 		case <-ctx.Done():
 			return
 		}

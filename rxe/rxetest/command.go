@@ -97,9 +97,6 @@ func (p *programs) stop() {
 // launcher of one program: that takes over a process's children and signals.
 const launcherName = "rxetest-launcher"
 
-// nice lets the card outrank the programs that poll it, as it does under rxed run.
-const nice = 5
-
 func init() {
 	if len(os.Args) > 2 && os.Args[0] == launcherName {
 		complain("%v", runLauncher(os.Args[1], os.Args[2:]))
@@ -123,7 +120,7 @@ func runLauncher(socket string, args []string) error {
 		return err
 	}
 	status, err := launch.Run(remote, launch.Command{
-		Args: args, Env: os.Environ(), Files: launch.Auto, Socket: socket, Nice: nice, Warn: complain,
+		Args: args, Env: os.Environ(), Files: launch.Auto, Socket: socket, Nice: launch.DefaultNice, Warn: complain,
 	})
 	if remote.Close(); err == nil {
 		launch.Exit(status)

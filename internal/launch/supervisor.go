@@ -40,8 +40,8 @@ func newSupervisor(k task.Kernel, c Command, p plan, l *listener, v *view) *supe
 	return s
 }
 
-// spareReceivers is how many goroutines stay to wait for calls.
-const spareReceivers = 4
+// spareReceivers is how many goroutines stay to wait. Each call wakes them all.
+const spareReceivers = 2
 
 // receive serves calls on the thread that the kernel woke, since a hand-over
 // costs more than most calls do. Somebody else always waits meanwhile: a call

@@ -52,7 +52,9 @@ func (id *ID) explainRejection(event string, status fmt.Stringer, m *cm.Message)
 	default:
 		why = errRejected.Because("%v rejected the connection with %v: %v%s", id.peer, id.local, status, quote(m.PrivateData))
 	}
-	id.manager.report(id.call(id.handshake()), event+": "+status.String(), why)
+	if id.OwnerGone == nil || !id.OwnerGone() {
+		id.manager.report(id.call(id.handshake()), event+": "+status.String(), why)
+	}
 	return why
 }
 

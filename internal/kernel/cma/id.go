@@ -46,6 +46,9 @@ type ID struct {
 	// Reap, if set, closes the ID should its owner have gone unnoticed. It is
 	// called when somebody else wants the ID's port.
 	Reap func()
+	// OwnerGone, if set, reports whether the process is dying. Its files close one
+	// by one, and what the first do to the rest needs no explanation.
+	OwnerGone func() bool
 
 	manager *Manager
 	serial  uint64

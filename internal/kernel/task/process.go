@@ -6,6 +6,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -20,6 +21,7 @@ type Process struct {
 
 	dir, memory *os.File
 	closed      chan struct{}
+	closing     sync.Mutex
 }
 
 // NewProcess takes over dir and memory, the process's /proc/PID and
@@ -47,8 +49,22 @@ func (p *Process) Files() (dir, memory *os.File) { return p.dir, p.memory }
 
 // Close gives up the creator's hold on the process's memory.
 func (p *Process) Close() {
+	p.closing.Lock()
+	defer p.closing.Unlock()
 	close(p.closed)
 	p.Mem.Release()
+}
+
+// Gone reports whether the program has ended. It needs no hold on Mem.
+func (p *Process) Gone() bool {
+	p.closing.Lock()
+	defer p.closing.Unlock()
+	select {
+	case <-p.closed:
+		return true
+	default:
+		return p.Mem.Gone()
+	}
 }
 
 // Closed is closed by Close, which follows the program's exit or exec.

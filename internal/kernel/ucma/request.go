@@ -108,7 +108,7 @@ func (r *request) withIDOf(c *channel, handle uint32, run func(*cmID) error) err
 	if id == nil {
 		return r.refuse(errNoSuchID.Because("the channel has no ID %d", handle))
 	}
-	id.PID = r.proc.PID // a server may have forked
+	id.PID, id.OwnerGone = r.proc.PID, r.proc.Gone // a server may have forked
 	return run(id)
 }
 

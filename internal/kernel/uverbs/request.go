@@ -17,6 +17,7 @@ import (
 var (
 	errMalformed  = &diag.Reason{Name: "malformed_command", Errno: syscall.EINVAL}
 	errBadPointer = &diag.Reason{Name: "bad_command_pointer", Errno: syscall.EFAULT}
+	errCallerGone = &diag.Reason{Name: "caller_gone", Errno: syscall.ESRCH, Routine: true}
 	errNoRoom     = &diag.Reason{Name: "command_too_short", Errno: syscall.ENOSPC}
 )
 

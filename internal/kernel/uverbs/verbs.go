@@ -173,6 +173,9 @@ func (r *request) do(act func() error) error {
 		if r.commit(); r.err != nil && r.undo != nil {
 			r.undo()
 		}
+		if r.err != nil && r.proc.Mem.Gone() {
+			return errCallerGone.Because("the process ended during the call")
+		}
 		return r.err
 	})
 }

@@ -1,26 +1,29 @@
-/* Clients that check their work and repeat it until SIGTERM. Each prints its PID once it has a handler for that. */
+/* Clients that check their work and repeat it until SIGTERM. Each prints its PID once it has blocked that. */
 #include "../../testdata/transfer.h"
 #include "../../testdata/cm.h"
 #include <fcntl.h>
 #include <signal.h>
 
-static volatile sig_atomic_t terminated;
-
-static void terminate(int sig)
+static int terminated(void)
 {
-	terminated = 1;
+	sigset_t pending;
+
+	OK(sigpending(&pending));
+	return sigismember(&pending, SIGTERM);
 }
 
 /* repeat does one more round after SIGTERM, to show that the client still can. */
 static void repeat(void (*round)(unsigned number))
 {
 	unsigned number = 0;
+	sigset_t term;
 
-	OK(sigaction(SIGTERM, &(struct sigaction){ .sa_handler = terminate, .sa_flags = SA_RESTART }, NULL));
+	/* A handler would interrupt the polls. */
+	OK(sigemptyset(&term) || sigaddset(&term, SIGTERM) || sigprocmask(SIG_BLOCK, &term, NULL));
 	printf("pid %d\n", getpid());
 	round(number++);
 	puts("working");
-	while (!terminated)
+	while (!terminated())
 		round(number++);
 	round(number);
 }

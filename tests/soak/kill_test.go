@@ -121,6 +121,7 @@ func TestKilledClients(t *testing.T) {
 	cold := measure(t, h)
 
 	// The first clients make the daemon allocate buffers that it keeps.
+	h.Run("rxed", "run", "--attach", "--", workers, "warms_up")
 	for _, work := range []string{"streams", "churns", "connects"} {
 		client := h.Start("rxed", "run", "--attach", "--", workers, work)
 		client.UntilOutput("working")

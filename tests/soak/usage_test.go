@@ -20,8 +20,7 @@ import (
 
 const metricsAddr = "127.0.0.1:9791"
 
-// heapAllowance covers the bounded history of failures, and tables that have
-// grown to the most that they held at once.
+// heapAllowance covers tables that have grown to the most that they held at once.
 const heapAllowance = 512 << 10
 
 // usage is what the daemon holds.

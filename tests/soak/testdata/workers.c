@@ -105,6 +105,25 @@ CASE(connects)
 	repeat(call);
 }
 
+/* ---- Brings to their bounds the daemon's packet buffers, and its memory of dead keys and QPs ---- */
+
+CASE(warms_up)
+{
+	enum { SIZE = 8 << 20, REMEMBERED = 5000 };
+	PAIR(.size = SIZE);
+
+	for (int i = 0; i < REMEMBERED; i++) {
+		struct ibv_qp_init_attr attr = qp_init_attr(&a);
+
+		OK(ibv_destroy_qp(CHECK(ibv_create_qp(a.pd, &attr))));
+		OK(ibv_dereg_mr(CHECK(ibv_reg_mr(a.pd, a.buf, PAGE, 0))));
+	}
+	POST(&a, IBV_WR_RDMA_WRITE, .id = 1, .sge = sge_of(&a, 0, SIZE), .to = remote_of(&b, 0));
+	POST(&b, IBV_WR_RDMA_WRITE, .id = 2, .sge = sge_of(&b, 0, SIZE), .to = remote_of(&a, 0));
+	EXPECT_OK(a.scq, 1);
+	EXPECT_OK(b.scq, 2);
+}
+
 /* ---- The client that must notice none of this. The size of the file "progress" counts its messages. ---- */
 
 static void stand_by(unsigned number)

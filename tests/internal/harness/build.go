@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -16,6 +17,8 @@ const module = "github.com/rxed/rxed"
 
 // systemPath is where the programs of a Host are looked for, after those built here.
 const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+var prefix = flag.String("prefix", "", "take programs and libraries from this `DIR` before the system's")
 
 // builds maps a program's name to the function that builds it once.
 var builds sync.Map
@@ -41,6 +44,9 @@ func Compile(t testing.TB, source string, flags ...string) string {
 	t.Helper()
 	Need(t, "cc")
 	args := []string{"-std=gnu11", "-O1", "-g", "-Wall", "-Werror", "-pthread", source, "-libverbs", "-lrdmacm", "-lmlx5"}
+	if *prefix != "" {
+		args = append(args, "-isystem", *prefix+"/include", "-L", *prefix+"/lib", "-Wl,-rpath,"+*prefix+"/lib")
+	}
 	return build(t, strings.TrimSuffix(filepath.Base(source), ".c"), "cc", "-pipe", append(args, flags...)...)
 }
 
@@ -111,4 +117,9 @@ func lookPath(tool string) (path string, err error) {
 	return path, err
 }
 
-func searchPath() string { return binDir() + ":" + systemPath }
+func searchPath() string {
+	if *prefix != "" {
+		return binDir() + ":" + *prefix + "/bin:" + systemPath
+	}
+	return binDir() + ":" + systemPath
+}

@@ -322,6 +322,7 @@ func FuzzCapture(f *testing.F) {
 	})
 }
 
+// requirePrintable allows only ASCII, and the µ of our own times.
 func requirePrintable(t *testing.T, text string) {
-	require.False(t, strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && (r < ' ' || r > '~') }), "%q", text)
+	require.False(t, strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && r != 'µ' && (r < ' ' || r > '~') }), "%q", text)
 }

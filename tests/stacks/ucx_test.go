@@ -23,9 +23,9 @@ const iterations = 50
 func ucxPerftest(t *testing.T, s *harness.Session, env []string, options string) {
 	t.Helper()
 	const port = 13337
-	command := slices.Concat([]string{"env"}, env, []string{"ucx_perftest"})
+	command := slices.Concat([]string{"env"}, env, []string{"ucx_perftest"}, strings.Fields(options))
 	server := s.StartTCPServer(port, command...)
-	client := s.Start(slices.Concat(command, []string{"127.0.0.1", "-f", "-w", "5", "-n", strconv.Itoa(iterations)}, strings.Fields(options))...)
+	client := s.Start(slices.Concat(command, []string{"-f", "-w", "5", "-n", strconv.Itoa(iterations), "127.0.0.1"})...)
 	assert.Regexp(t, fmt.Sprintf(`(?m)^ +%d +\d`, iterations), finish(t, client))
 	finish(t, server)
 }

@@ -284,7 +284,7 @@ func TestRunLowersOnlyProgramsThatOpenADevice(t *testing.T) {
 	own, err := strconv.Atoi(strings.TrimSpace(h.Run("nice")))
 	require.NoError(t, err)
 	const lowest = 19
-	for flag, step := range map[runner]int{"--files=auto": 10, "--nice=0": 0, "--nice=2": 2} {
+	for flag, step := range map[runner]int{"--files=auto": 5, "--nice=0": 0, "--nice=2": 2} {
 		assert.Equal(t, fmt.Sprintf("%d\n%d\n", min(own+step, lowest), own), h.Run(flag.script(`"$0" prints_niceness; nice`, program)...), flag)
 	}
 }

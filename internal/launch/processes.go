@@ -97,8 +97,9 @@ func awaitReadable(f *os.File) {
 	}
 }
 
-// DefaultNice leaves a program a tenth of a core that it shares with a busy card.
-const DefaultNice = 10
+// DefaultNice leaves a program a quarter of a core that it shares with a busy card.
+// A larger step speeds the card a little, but starves programs on a busy machine.
+const DefaultNice = 5
 
 // lowerPriority lets the card outrank a program that polls for its work.
 // Niceness belongs to a thread, and new threads and children inherit it.

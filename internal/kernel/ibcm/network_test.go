@@ -181,7 +181,7 @@ func (n *network) connect(qpn roce.QPN) (active, passive *end) {
 
 // requireForgotten checks that closed connections leave nothing behind.
 func (n *network) requireForgotten() {
-	n.run(10 * Patience())
+	n.run((maxRetries + 3) * serviceTimeout.Duration()) // the most that a peer can ask for, an MRA and time-wait
 	_, pending := n.clock.Next()
 	require.False(n.t, pending, "a timer still runs")
 	for _, h := range []*host{n.client, n.server} {

@@ -27,18 +27,21 @@ GLOBL by128<>(SB), RODATA, $16
 	VPCLMULQDQ $0x11, k, sum, sum     \
 	VPTERNLOGQ $0x96, next, scratch, sum
 
-// func foldWide(crc uint32, b []byte) (first, second uint64)
-TEXT ·foldWide(SB), NOSPLIT, $0-48
+// func foldWide(crc uint32, b []byte, ones *[64]byte) (first, second uint64)
+TEXT ·foldWide(SB), NOSPLIT, $0-56
 	MOVL    crc+0(FP), AX
 	MOVQ    b_base+8(FP), SI
 	MOVQ    b_len+16(FP), CX
+	MOVQ    ones+32(FP), DX
 	VMOVD   AX, X0
 	CMPB    ·folds512(SB), $0
 	JE      start
 	CMPQ    CX, $512
 	JB      start
 
-	VPXORQ    (SI), Z0, Z0
+	VMOVDQU64 (DX), Z2
+	VPORQ     (SI), Z2, Z2
+	VPXORQ    Z2, Z0, Z0
 	VMOVDQU64 64(SI), Z2
 	VMOVDQU64 128(SI), Z1
 	VMOVDQU64 192(SI), Z3
@@ -65,8 +68,13 @@ doubleBlocks:
 	JMP  blocks
 
 start:
-	VPXOR   (SI), Y0, Y0
-	VMOVDQU 32(SI), Y1
+	VMOVDQU (DX), Y2
+	VMOVDQU 32(DX), Y1
+	VPOR    (SI), Y2, Y2
+	VPOR    32(SI), Y1, Y1
+	VPXOR   Y2, Y0, Y0
+	CMPQ    CX, $128
+	JB      halfBlock
 	VMOVDQU 64(SI), Y2
 	VMOVDQU 96(SI), Y3
 	VBROADCASTI128 by1024<>(SB), Y4
@@ -82,11 +90,20 @@ blocks:
 	FOLD(Y3, Y4, 96(SI), Y8)
 	JMP  blocks
 
+halfBlock:
+	ADDQ $64, SI
+	SUBQ $64, CX
+	VBROADCASTI128 by256<>(SB), Y4
+	FOLD(Y0, Y4, Y1, Y5)
+	JMP  oneLane
+
 narrow:
 	VBROADCASTI128 by256<>(SB), Y4
 	FOLD(Y0, Y4, Y1, Y5)
 	FOLD(Y0, Y4, Y2, Y5)
 	FOLD(Y0, Y4, Y3, Y5)
+
+oneLane:
 	VEXTRACTI128 $1, Y0, X1
 	VMOVDQU by128<>(SB), X4
 	FOLD(X0, X4, X1, X5)
@@ -100,9 +117,9 @@ lanes:
 	JMP   lanes
 
 done:
-	VMOVQ   X0, first+32(FP)
+	VMOVQ   X0, first+40(FP)
 	VPEXTRQ $1, X0, AX
-	MOVQ    AX, second+40(FP)
+	MOVQ    AX, second+48(FP)
 	VZEROUPPER
 	RET
 

@@ -1,7 +1,6 @@
 package roce
 
 import (
-	"hash/crc32"
 	"math/rand/v2"
 	"testing"
 
@@ -14,10 +13,14 @@ func TestEveryWidthOfFolding(t *testing.T) {
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // it never fails
 	has256, has512 := folds256, folds512
 	defer func() { folds256, folds512 = has256, has512 }()
-	for _, width := range [][2]bool{{false, false}, {has256, false}, {has256, has512}} {
-		folds256, folds512 = width[0], width[1]
-		for n := 0; n <= len(data); n += 16 {
-			require.Equal(t, crc32.ChecksumIEEE(data[:n]), ^bulkCRC(^uint32(0), data[:n]), "%d bytes with %v", n, width)
+	for _, data[0] = range []byte{ipv4NoOptions, 6 << 4} {
+		for n := ipv6Len + udpLen + bthLen + ICRCLen; n <= len(data); n++ {
+			folds256 = false
+			want := ICRC(data[:n])
+			folds256 = has256
+			for _, folds512 = range []bool{false, has512} {
+				require.Equal(t, want, ICRC(data[:n]), "%d bytes, with AVX-512: %v", n, folds512)
+			}
 		}
 	}
 }

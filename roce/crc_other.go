@@ -2,7 +2,4 @@
 
 package roce
 
-import "hash/crc32"
-
-// bulkCRC is crc32.Update without the inversions.
-func bulkCRC(crc uint32, b []byte) uint32 { return ^crc32.Update(^crc, crc32.IEEETable, b) }
+func foldBulk(crc uint32, b, variant []byte) (uint32, []byte) { return foldPortably(crc, b, variant) }

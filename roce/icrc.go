@@ -15,12 +15,12 @@ var le = binary.LittleEndian
 // field that a router may change. These are those fields, from the IP header to
 // the BTH's congestion byte.
 var (
-	variant4 = [ipv4Len + udpLen + bthLen]byte{
+	variant4 = [shortestBulk]byte{
 		ipv4TOS: 0xff, ipv4TTL: 0xff, ipv4Checksum: 0xff, ipv4Checksum + 1: 0xff,
 		ipv4Len + udpChecksum: 0xff, ipv4Len + udpChecksum + 1: 0xff,
 		ipv4Len + udpLen + bthCongestion: 0xff,
 	}
-	variant6 = [ipv6Len + udpLen + bthLen]byte{
+	variant6 = [shortestBulk]byte{
 		0: 0x0f, 1: 0xff, 2: 0xff, 3: 0xff, ipv6HopLimit: 0xff,
 		ipv6Len + udpChecksum: 0xff, ipv6Len + udpChecksum + 1: 0xff,
 		ipv6Len + udpLen + bthCongestion: 0xff,
@@ -32,33 +32,16 @@ const bthCongestion = 4
 
 func variantFields(packet []byte) []byte {
 	if len(packet) > 0 && packet[0]>>4 == 4 {
-		return variant4[:]
+		return variant4[:ipv4Len+udpLen+bthLen]
 	}
-	return variant6[:]
+	return variant6[:ipv6Len+udpLen+bthLen]
 }
 
 // ICRC computes the invariant CRC of a packet that Decode accepts, given
 // without any bytes past its IP length. The packet's own last four bytes play
 // no part.
 func ICRC(packet []byte) uint32 {
-	// The headers go through tables here because a masked copy handed to
-	// crc32.Update would escape to the heap.
-	variant := variantFields(packet)
-	crc, b := ^afterLRH, packet[:len(packet)-ICRCLen]
-	for ; len(variant) >= 8; b, variant = b[8:], variant[8:] {
-		crc = foldWord(crc, le.Uint64(b)|le.Uint64(variant))
-	}
-	if len(variant) > 0 {
-		crc, b = fold(crc^(le.Uint32(b)|le.Uint32(variant))), b[4:]
-	}
-
-	// The processor takes 64 bytes or more in units of 16. The rest goes through
-	// the tables too.
-	bulk := len(b) &^ 15
-	if bulk < 64 {
-		bulk = 0
-	}
-	b, tail := b[:len(b)-bulk], b[len(b)-bulk:]
+	crc, b := foldBulk(^afterLRH, packet[:len(packet)-ICRCLen], variantFields(packet))
 	for ; len(b) >= 8; b = b[8:] {
 		crc = foldWord(crc, le.Uint64(b))
 	}
@@ -68,11 +51,30 @@ func ICRC(packet []byte) uint32 {
 	for _, c := range b {
 		crc = byZeros[0][byte(crc)^c] ^ crc>>8
 	}
-	if bulk == 0 {
-		return ^crc
-	}
-	return ^bulkCRC(crc, tail)
+	return ^crc
 }
+
+// foldPortably continues a CRC over the start of b, with ones where variant has
+// them, and over as much more as package crc32 is quicker at. It returns the rest.
+func foldPortably(crc uint32, b, variant []byte) (uint32, []byte) {
+	// The headers go through tables because a masked copy would escape to the heap.
+	for ; len(variant) >= 8; b, variant = b[8:], variant[8:] {
+		crc = foldWord(crc, le.Uint64(b)|le.Uint64(variant))
+	}
+	if len(variant) > 0 {
+		crc, b = fold(crc^(le.Uint32(b)|le.Uint32(variant))), b[4:]
+	}
+	if n := len(b) &^ (laneLen - 1); n >= shortestBulk {
+		return ^crc32.Update(^crc, crc32.IEEETable, b[:n]), b[n:]
+	}
+	return crc, b
+}
+
+// Processors multiply lanes of 16 bytes, and need four to begin.
+const (
+	laneLen      = 16
+	shortestBulk = 4 * laneLen
+)
 
 // foldWord continues a CRC over eight bytes.
 func foldWord(crc uint32, word uint64) uint32 {

@@ -4,19 +4,30 @@ package mem
 // in the order in which they were added. The zero value is empty.
 type Batch struct {
 	spans  []Span
-	spaces []Space // of each span
+	shares []share
 	kept   []byte
+}
+
+// A share is the spans of one space, from the last share's end up to its own.
+type share struct {
+	space Space
+	end   int
 }
 
 // Add queues an access at addr. data must last until the batch has run.
 func (b *Batch) Add(space Space, addr uint64, data []byte) {
-	b.spans, b.spaces = append(b.spans, Span{addr, data}), append(b.spaces, space)
+	b.spans = append(b.spans, Span{addr, data})
+	if n := len(b.shares); n > 0 && b.shares[n-1].space == space {
+		b.shares[n-1].end = len(b.spans)
+	} else {
+		b.shares = append(b.shares, share{space, len(b.spans)})
+	}
 }
 
 // AddLast is Add for bytes that somebody polls: all that was added before them
 // is visible first.
 func (b *Batch) AddLast(space Space, addr uint64, data []byte) {
-	b.Add(space, addr, nil)
+	b.spans = append(b.spans, Span{Addr: addr})
 	b.Add(space, addr, data)
 }
 
@@ -50,20 +61,19 @@ func (b *Batch) Write(lost func(Span, error)) {
 }
 
 func (b *Batch) run(from int, move func(Space, []Span) (int, error)) (int, error) {
-	for from < len(b.spans) {
-		to := from + 1
-		for to < len(b.spans) && b.spaces[to] == b.spaces[from] {
-			to++
+	for _, s := range b.shares {
+		if from >= s.end {
+			continue
 		}
-		if done, err := move(b.spaces[from], b.spans[from:to]); err != nil {
+		if done, err := move(s.space, b.spans[from:s.end]); err != nil {
 			return from + done, err
 		}
-		from = to
+		from = s.end
 	}
 	return from, nil
 }
 
 func (b *Batch) reset() {
-	clear(b.spaces) // or the batch would keep a closed context's memory alive
-	b.spans, b.spaces, b.kept = b.spans[:0], b.spaces[:0], b.kept[:0]
+	clear(b.shares) // or the batch would keep a closed context's memory alive
+	b.spans, b.shares, b.kept = b.spans[:0], b.shares[:0], b.kept[:0]
 }

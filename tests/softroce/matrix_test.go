@@ -75,6 +75,9 @@ func (l link) test(t *testing.T, host *harness.Host, guest *harness.Guest) {
 		if l.lossy && !p.reliable || testing.Short() && !slices.Contains(l.short, p.name) {
 			continue
 		}
+		if p.name == "mckey" && addr.Is6() {
+			continue // Linux's rdma_cm refuses to join an IPv6 group on RoCEv2, with ENOTSUPP
+		}
 		for _, role := range []string{"client", "server"} {
 			t.Run(p.name+"/rxed "+role, func(t *testing.T) {
 				s, g := session.For(t), guest.For(t)

@@ -11,7 +11,7 @@ import (
 // One step's packets should stay in the processor's cache on their way to the
 // receiver, and one QP's turn should not hold up the others for long.
 const (
-	outboxBytes   = 256 << 10
+	outboxBytes   = 512 << 10
 	outboxPackets = 1024
 	burstBytes    = outboxBytes / 2
 	burstPackets  = outboxPackets / 4

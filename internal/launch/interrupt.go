@@ -3,6 +3,7 @@ package launch
 import (
 	"context"
 	"strings"
+	"sync"
 	"time"
 	"unsafe"
 
@@ -24,20 +25,31 @@ const (
 // handle or is dead. Nothing reports either, so it polls.
 func untilSignal(c *call) (ctx context.Context, stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	start := time.AfterFunc(firstSignalCheck, func() {
+	return &watchedContext{Context: ctx, watch: func() {
 		defer cancel()
-		for pause := firstSignalCheck; c.waiting() && !signalled(c); pause = min(2*pause, lastSignalCheck) {
+		for pause := firstSignalCheck; ; pause = min(2*pause, lastSignalCheck) {
 			select {
 			case <-ctx.Done():
 				return
 			case <-time.After(pause):
 			}
+			if !c.waiting() || signalled(c) {
+				return
+			}
 		}
-	})
-	return ctx, func() {
-		start.Stop()
-		cancel()
-	}
+	}}, cancel
+}
+
+// A watchedContext starts to watch when somebody first waits for it. Most calls never do.
+type watchedContext struct {
+	context.Context
+	watch   func()
+	started sync.Once
+}
+
+func (w *watchedContext) Done() <-chan struct{} {
+	w.started.Do(func() { go w.watch() })
+	return w.Context.Done()
 }
 
 // signalled reports whether the kernel has chosen this very thread to take a

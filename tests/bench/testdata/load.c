@@ -120,8 +120,16 @@ static double clients(int n)
 
 		close(all_ready[1]);
 		CHECK_EQ(read(all_ready[0], &none, 1), 0);
-		for (int round = 0; round < 100; round++)
-			ROUND_TRIP(&a);
+		/* Clients that polled would measure each other's use of the cores. */
+		for (int round = 0; round < 100; round++) {
+			struct ibv_cq *cq;
+			void *context;
+
+			OK(ibv_req_notify_cq(a.scq, 0));
+			POST(&a, IBV_WR_RDMA_READ, .id = round);
+			OK(ibv_get_cq_event(a.scq->channel, &cq, &context));
+			EXPECT_OK(cq, round);
+		}
 		exit(0);
 	}
 	close(all_ready[1]);

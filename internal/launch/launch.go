@@ -56,6 +56,10 @@ func Run(k task.Kernel, c Command) (syscall.WaitStatus, error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
+	// A goroutine that waits for a call keeps one of Go's processors until the
+	// runtime notices, and for those milliseconds the card would have none.
+	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + spareReceivers)
+
 	// Orphans must stay our descendants, or Yama shuts us out of them.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return 0, os.NewSyscallError("prctl", err)

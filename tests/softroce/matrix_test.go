@@ -41,7 +41,7 @@ var links = []link{
 
 func TestMatrix(t *testing.T) {
 	host := harness.NewHost(t)
-	guest := host.Boot()
+	guest := host.Boot(1)
 	host.AddTap(rxedTap)
 	for _, l := range links {
 		if !testing.Short() || len(l.short) > 0 {

@@ -17,7 +17,7 @@ import (
 // real RDMA device, which rxed has to hide.
 func TestDaemonUnderYama(t *testing.T) {
 	program := harness.Compile(t, "../testdata/rc_data.c")
-	guest := harness.NewHost(t).Boot()
+	guest := harness.NewHost(t).Boot(1)
 	guest.Run("sh", "-c", "echo 1 >/proc/sys/kernel/yama/ptrace_scope")
 	asNobody := func(argv ...string) []string {
 		return slices.Concat([]string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",

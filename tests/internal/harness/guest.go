@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -33,7 +34,7 @@ const guestTimeout = 3 * time.Minute
 type Guest struct{ *Shell }
 
 // Boot starts a Guest on a new bridge. Build what it will run before.
-func (h *Host) Boot() *Guest {
+func (h *Host) Boot(cpus int) *Guest {
 	t := h.t
 	t.Helper()
 	Need(t, "qemu-system-x86_64")
@@ -54,6 +55,7 @@ func (h *Host) Boot() *Guest {
 	console := filepath.Join(h.Dir, "console")
 	cmd := h.AdminCommand(filepath.Join(strings.TrimSpace(string(root)), "scripts/kernel-peer"),
 		"--tap", GuestPort, "--addr", GuestIPv4+"/24", "--addr", GuestIPv6+"/64", "--share", workDir, "--timeout", "3600",
+		"--cpus", strconv.Itoa(cpus),
 		"--", "env", "PATH="+searchPath(), agent(t), listener.Addr().String())
 	cmd.Env = append(cmd.Env, "XDG_CACHE_HOME="+cache, "KERNEL_PEER_LOG="+console)
 	cmd.SysProcAttr.Pdeathsig = syscall.SIGTERM // which the script passes to QEMU

@@ -90,7 +90,9 @@ func TestBesideSoftRoCE(t *testing.T) {
 	guest := harness.NewHost(t).Boot(2)
 	inGuest := func(prefix ...string) func() float64 {
 		side := harness.Side{Shell: guest.Shell, Addr: harness.GuestIPv4, Prefix: prefix}
-		return func() float64 { return perftest(t, side, side, perftestGbits, "ib_write_bw", "-s", "65536", "-n", "300") }
+		return func() float64 {
+			return perftest(t, side, side, perftestGbits, "ib_write_bw", "-s", "65536", "-n", "300")
+		}
 	}
 	const socket = "--socket=/tmp/rxed.sock"
 	daemon := guest.Start("rxed", "serve", socket)

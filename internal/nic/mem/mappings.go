@@ -46,7 +46,7 @@ func (p *Process) Check(addr, n uint64, write bool) error {
 	var text *bufio.Scanner
 	for addr < end {
 		m, errno := p.maps.query(addr)
-		if errno == unix.ENOTTY {
+		if errno != 0 && errno != unix.ENOENT {
 			if text == nil {
 				text = bufio.NewScanner(io.NewSectionReader(p.maps.file, 0, math.MaxInt64))
 			}
@@ -75,8 +75,8 @@ const (
 	procmapWritable   = 2
 )
 
-// query finds the mapping at addr without formatting all the others. Before
-// Linux 6.11 it fails with ENOTTY.
+// query finds the mapping at addr without formatting all the others. It fails with
+// ENOENT if there is none, and otherwise before Linux 6.11 or in a sandbox.
 func (m *mappings) query(addr uint64) (mapping, unix.Errno) {
 	q := procmapQuery{size: uint64(unsafe.Sizeof(procmapQuery{})), addr: addr}
 	_, _, errno := unix.Syscall(unix.SYS_IOCTL, m.file.Fd(), procmapQueryIoctl, uintptr(unsafe.Pointer(&q)))

@@ -25,6 +25,10 @@ func addressOn(addr netip.Addr, netdev net.Interface) nic.Address {
 
 var loopback = assigned{netip.MustParsePrefix("127.0.0.1/8"), net.Interface{Index: 1, Name: "lo"}}
 
+func loopbackAddresses() []nic.Address {
+	return []nic.Address{loopback.address(), addressOn(netip.IPv6Loopback(), loopback.netdev)}
+}
+
 // plan gives each device its addresses.
 func (config *Config) plan() ([]nic.DeviceConfig, error) {
 	var given []nic.Address
@@ -33,7 +37,7 @@ func (config *Config) plan() ([]nic.DeviceConfig, error) {
 	case config.TAP != "":
 		given = config.tapAddresses()
 	case config.Virtual:
-		given = []nic.Address{loopback.address(), addressOn(netip.IPv6Loopback(), loopback.netdev)} // the same on every machine
+		given = loopbackAddresses() // the same on every machine
 	default:
 		given, err = config.machineAddresses()
 	}
@@ -86,7 +90,10 @@ func (config *Config) tapAddresses() (given []nic.Address) {
 // machine has, starting with its first IPv4 address that is not a loopback one.
 func (config *Config) machineAddresses() (given []nic.Address, err error) {
 	all, err := assignedAddresses()
-	if err != nil {
+	switch {
+	case err != nil && len(config.UDP) == 0:
+		return loopbackAddresses(), nil // a private device needs no network, and a sandbox may deny netlink
+	case err != nil:
 		return nil, fmt.Errorf("cannot list the network interfaces: %w", err)
 	}
 	for _, addr := range config.UDP {

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/nic/ring"
 	"github.com/rxed/rxed/qp"
 	"github.com/rxed/rxed/roce"
 )
@@ -200,6 +201,11 @@ func (q *QP) checkRight(needs qp.Access) *refusal {
 // refuse sends a fatal NAK for psn and fails the QP. The program learns of it
 // from a receive's completion if there is one, and otherwise from an event.
 func (q *QP) refuse(r *refusal, psn roce.PSN) {
+	if r.why.Reason == ring.ErrProcessGone {
+		// A card keeps a dead process's pages until its QPs are gone, so it never NAKs for that.
+		q.Fail(r.why)
+		return
+	}
 	q.refused = r.why
 	q.owe(r.nak, psn)
 	switch {

@@ -3,7 +3,9 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -55,6 +57,12 @@ librdmacm and UCX programs run on it with no hardware, root or kernel module.`,
 func warn(format string, args ...any) {
 	message := strings.TrimSpace(fmt.Sprintf(format, args...))
 	fmt.Fprintf(os.Stderr, "rxed: %s\n", strings.ReplaceAll(message, "\n", "\n  "))
+}
+
+func printJSON(w io.Writer, v any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(v)
 }
 
 // A socketFlag is the --socket flag of a command that talks to a daemon.

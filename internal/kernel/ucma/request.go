@@ -6,8 +6,6 @@ import (
 	"errors"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
 	"github.com/rxed/rxed/internal/kernel/task"
@@ -84,7 +82,7 @@ func badPointer(what string, addr uint64, err error) *diag.Failure {
 // refuse reports a failure that is found here. Those of package cma report themselves.
 func (r *request) refuse(why *diag.Failure) error {
 	r.fabric.Publish(diag.Event{
-		Kind: diag.VerbRefused, PID: r.proc.PID, What: r.verb, Outcome: unix.ErrnoName(why.Reason.Errno), Failure: why,
+		Kind: diag.VerbRefused, PID: r.proc.PID, What: r.verb, Outcome: diag.ErrnoName(why.Reason.Errno), Failure: why,
 	})
 	return why
 }

@@ -9,6 +9,9 @@ var (
 	folds512 = cpu.X86.HasAVX512F
 )
 
+// accelerated says that package crc32 has the instructions that it needs.
+var accelerated = cpu.X86.HasPCLMULQDQ && cpu.X86.HasSSE41
+
 const vpclmulqdq = 1 << 10 // package cpu shows it only with AVX-512
 
 // foldBulk does what foldPortably does. Zeros follow variant, up to shortestBulk.

@@ -55,7 +55,7 @@ func ICRC(packet []byte) uint32 {
 }
 
 // foldPortably continues a CRC over the start of b, with ones where variant has
-// them, and over as much more as package crc32 is quicker at. It returns the rest.
+// them, and over as much more as is quicker in bulk. It returns the rest.
 func foldPortably(crc uint32, b, variant []byte) (uint32, []byte) {
 	// The headers go through tables because a masked copy would escape to the heap.
 	for ; len(variant) >= 8; b, variant = b[8:], variant[8:] {
@@ -64,10 +64,14 @@ func foldPortably(crc uint32, b, variant []byte) (uint32, []byte) {
 	if len(variant) > 0 {
 		crc, b = fold(crc^(le.Uint32(b)|le.Uint32(variant))), b[4:]
 	}
-	if n := len(b) &^ (laneLen - 1); n >= shortestBulk {
+	switch n := len(b) &^ (laneLen - 1); {
+	case n < shortestBulk:
+		return crc, b
+	case accelerated:
 		return ^crc32.Update(^crc, crc32.IEEETable, b[:n]), b[n:]
+	default:
+		return foldByShifts(crc, b[:n]), b[n:]
 	}
-	return crc, b
 }
 
 // Processors multiply lanes of 16 bytes, and need four to begin.

@@ -61,6 +61,7 @@ type Fabric struct {
 	packet     roce.Packet
 	stepping   bool
 	counterLag *timer.Timer
+	slowLag    atomic.Int64 // a time.Duration
 }
 
 // New returns a fabric with no devices and no link. Start sets it going.
@@ -113,26 +114,3 @@ func (f *Fabric) Owns(addr netip.Addr) bool { return f.Owner(roce.GIDFromAddr(ad
 
 // Isolated reports whether the devices are all that can be reached. It needs no lock.
 func (f *Fabric) Isolated() bool { return f.runner.linkFD < 0 }
-
-// counterLag is how long a counter's change may go unannounced.
-const counterLag = 6 * time.Millisecond
-
-func (f *Fabric) noteCounters() {
-	if !f.Changes.Active() || f.counterLag.Running() {
-		return
-	}
-	for _, d := range f.devices {
-		if d.announced != d.Counters {
-			f.counterLag.Reset(counterLag)
-		}
-	}
-}
-
-func (f *Fabric) publishCounters() {
-	for _, d := range f.devices {
-		if d.announced != d.Counters {
-			d.announced = d.Counters
-			f.Changes.Publish(d)
-		}
-	}
-}

@@ -1,9 +1,7 @@
 package service
 
 import (
-	"context"
 	"path"
-	"slices"
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/sysfs"
@@ -14,60 +12,24 @@ import (
 func (s *Service) Devices() []sysfs.Device {
 	s.host.Lock()
 	defer s.host.Unlock()
-	return s.describeAll()
+	return describe(s.snapshots(), nil)
 }
 
-func (s *Service) describeAll() (devices []sysfs.Device) {
+// A snapshot is a device at one moment, in the form that is quickest for the card to take.
+type snapshot struct {
+	tables   sysfs.Device
+	counters diag.Counters
+}
+
+func (s *Service) snapshots() (all []snapshot) {
 	for _, d := range s.host.Devices() {
-		devices = append(devices, describe(d))
+		all = append(all, snapshot{tablesOf(d), d.Counters})
 	}
-	return devices
+	return all
 }
 
-// Watch implements task.Kernel. The card hands over each change itself, so that a
-// busy one never stands aside for update, and the newest replaces any that waits.
-func (s *Service) Watch(ctx context.Context, update func([]sysfs.Device)) {
-	newest := make(chan []sysfs.Device, 1)
-	s.host.Lock()
-	devices := s.describeAll()
-	newest <- devices
-	cancel := s.host.Changes.Subscribe(func(d *nic.Device) {
-		devices = slices.Clone(devices)
-		devices[slices.Index(s.host.Devices(), d)] = describe(d)
-		select {
-		case <-newest:
-		default:
-		}
-		newest <- devices
-	})
-	s.host.Unlock()
-	defer func() {
-		s.host.Lock()
-		defer s.host.Unlock()
-		cancel()
-	}()
-	for {
-		select {
-		case devices := <-newest:
-			update(devices)
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-var isHWCounter = func() (is [diag.NumCounters]bool) {
-	for c := range diag.NumCounters {
-		is[c] = path.Dir(c.Path()) == "hw_counters"
-	}
-	return is
-}()
-
-func describe(d *nic.Device) sysfs.Device {
-	described := sysfs.Device{
-		Name: d.Name, GUID: d.GUID, Firmware: nic.Firmware, Board: nic.Board, Down: d.Down, PKeys: d.PKeys,
-		Counters: map[string]uint64{}, HWCounters: map[string]uint64{},
-	}
+func tablesOf(d *nic.Device) sysfs.Device {
+	described := sysfs.Device{Name: d.Name, GUID: d.GUID, Firmware: nic.Firmware, Board: nic.Board, Down: d.Down, PKeys: d.PKeys}
 	for index := range nic.MaxGIDs {
 		if e, ok := d.GID(index); ok {
 			gap := make([]sysfs.GID, index-len(described.GIDs))
@@ -77,12 +39,32 @@ func describe(d *nic.Device) sysfs.Device {
 	if addresses := d.Addresses(); len(addresses) > 0 {
 		described.Netdev = addresses[0].Netdev
 	}
-	for c := range diag.NumCounters {
-		dir := described.Counters
-		if isHWCounter[c] {
-			dir = described.HWCounters
-		}
-		dir[c.Name()] = d.Counters.Value(c)
-	}
 	return described
+}
+
+var isHWCounter = func() (is [diag.NumCounters]bool) {
+	for c := range diag.NumCounters {
+		is[c] = path.Dir(c.Path()) == "hw_counters"
+	}
+	return is
+}()
+
+// describe leaves out the counters that are as they were before, unless that is nil.
+func describe(now, before []snapshot) []sysfs.Device {
+	devices := make([]sysfs.Device, len(now))
+	for i := range now {
+		d := &devices[i]
+		*d = now[i].tables
+		d.Counters, d.HWCounters = map[string]uint64{}, map[string]uint64{}
+		for c := range diag.NumCounters {
+			switch value := now[i].counters.Value(c); {
+			case before != nil && value == before[i].counters.Value(c):
+			case isHWCounter[c]:
+				d.HWCounters[c.Name()] = value
+			default:
+				d.Counters[c.Name()] = value
+			}
+		}
+	}
+	return devices
 }

@@ -91,11 +91,11 @@ func TestBesideSoftRoCE(t *testing.T) {
 	inGuest := func(prefix ...string) func() float64 {
 		side := harness.Side{Shell: guest.Shell, Addr: harness.GuestIPv4, Prefix: prefix}
 		return func() float64 {
-			return perftest(t, side, side, perftestGbits, "ib_write_bw", "-s", "65536", "-n", "300")
+			return perftest(t, side, side, perftestGbits, "ib_write_bw", "-s", "65536")
 		}
 	}
 	const socket = "--socket=/tmp/rxed.sock"
 	daemon := guest.Start("rxed", "serve", socket)
 	daemon.Until("the control socket", func() bool { return guest.Probe("rxed", "status", socket).Code == 0 })
-	compare("Gbit/s", gauge{"`ib_write_bw -s 65536 -n 300` in a guest", inGuest("rxed", "run", "--attach", socket, "--")}, gauge{"Soft-RoCE", inGuest()})
+	compare("Gbit/s", gauge{"`ib_write_bw -s 65536` in a guest", inGuest("rxed", "run", "--attach", socket, "--")}, gauge{"Soft-RoCE", inGuest()})
 }

@@ -16,7 +16,7 @@ type Kernel interface {
 	// Devices describes the devices as they are now.
 	Devices() []sysfs.Device
 	// Watch calls update with the devices at once and after each change, until
-	// ctx ends.
+	// ctx ends. After the first call it may leave out counters that are unchanged.
 	Watch(ctx context.Context, update func([]sysfs.Device))
 	// Driver returns the driver of one of sysfs.Nodes.
 	Driver(node string) Driver

@@ -7,7 +7,7 @@ func DecodeRecv(list []Data, b []byte) ([]Data, error) {
 		if be.Uint32(b)&inlineBit != 0 {
 			return list, fieldError("byte_count", "of data segment %d has MLX5_INLINE_SEG, which a receive cannot have", len(list))
 		}
-		list = append(list, decodePointer(b))
+		list = appendPointer(list, b)
 	}
 	return list, nil
 }

@@ -36,11 +36,9 @@ func (f CtrlFlags) Fenced() bool { return f>>5 > CtrlSmallFence>>5 }
 
 // Decode reads the first SegmentSize bytes of b.
 func (c *Ctrl) Decode(b []byte) {
-	*c = Ctrl{
-		OpMod: b[0], Index: be.Uint16(b[1:]), Opcode: Opcode(b[3]),
-		QPN: be.Uint32(b[4:]) >> 8, Size: b[7],
-		Flags: CtrlFlags(b[11]), Imm: be.Uint32(b[12:]),
-	}
+	c.OpMod, c.Index, c.Opcode = b[0], be.Uint16(b[1:]), Opcode(b[3])
+	c.QPN, c.Size = be.Uint32(b[4:])>>8, b[7]
+	c.Flags, c.Imm = CtrlFlags(b[11]), be.Uint32(b[12:])
 }
 
 func (c *Ctrl) put(b []byte) {
@@ -73,12 +71,17 @@ type Data struct {
 // InlineSize returns the room that n inline bytes take in a WQE.
 func InlineSize(n int) int { return (inlineHeader + n + SegmentSize - 1) &^ (SegmentSize - 1) }
 
-func decodePointer(b []byte) Data {
-	d := Data{Len: be.Uint32(b), LKey: be.Uint32(b[4:]), Addr: be.Uint64(b[8:])}
+func (d *Data) decodePointer(b []byte) {
+	d.Len, d.LKey, d.Addr, d.Inline = be.Uint32(b), be.Uint32(b[4:]), be.Uint64(b[8:]), nil
 	if d.Len == 0 {
 		d.Len = inlineBit
 	}
-	return d
+}
+
+func appendPointer(list []Data, b []byte) []Data {
+	list = append(list, Data{})
+	list[len(list)-1].decodePointer(b)
+	return list
 }
 
 func (d *Data) append(b []byte) []byte {

@@ -138,7 +138,7 @@ func (w *SendWQE) decodeData(r *cursor) error {
 	for len(r.rest) > 0 {
 		count := be.Uint32(r.rest)
 		if count&inlineBit == 0 {
-			w.Data = append(w.Data, decodePointer(r.take(SegmentSize)))
+			w.Data = appendPointer(w.Data, r.take(SegmentSize))
 			continue
 		}
 		count &^= inlineBit

@@ -76,7 +76,7 @@ func (u *UMR) decode(r *cursor) error {
 		return r.tooSmall("KLM")
 	}
 	u.Access, u.Start, u.Len = UMRAccess(mkey[2]), be.Uint64(mkey[16:]), be.Uint64(mkey[24:])
-	if u.Region = decodePointer(klm); u.Region.Len > inlineBit {
+	if u.Region.decodePointer(klm); u.Region.Len > inlineBit {
 		return fieldError("byte_count", "of the KLM is %d, past the limit of 2 GiB", u.Region.Len)
 	}
 	return nil

@@ -65,18 +65,10 @@ const (
 )
 
 func (h *BTH) decode(b []byte) (pad int) {
-	*h = BTH{
-		Opcode:    Opcode(b[0]),
-		Solicited: b[1]&bthSolicited != 0,
-		Migrated:  b[1]&bthMigrated != 0,
-		Version:   b[1] & bthVersion,
-		PKey:      PKey(be.Uint16(b[2:])),
-		FECN:      b[4]&bthFECN != 0,
-		BECN:      b[4]&bthBECN != 0,
-		DestQP:    QPN(be.Uint32(b[4:]) & mask24),
-		AckReq:    b[8]&bthAckReq != 0,
-		PSN:       PSN(be.Uint32(b[8:]) & mask24),
-	}
+	h.Opcode, h.PKey = Opcode(b[0]), PKey(be.Uint16(b[2:]))
+	h.Solicited, h.Migrated, h.Version = b[1]&bthSolicited != 0, b[1]&bthMigrated != 0, b[1]&bthVersion
+	h.FECN, h.BECN, h.DestQP = b[4]&bthFECN != 0, b[4]&bthBECN != 0, QPN(be.Uint32(b[4:])&mask24)
+	h.AckReq, h.PSN = b[8]&bthAckReq != 0, PSN(be.Uint32(b[8:])&mask24)
 	return int(b[1] >> bthPadShift & 3)
 }
 

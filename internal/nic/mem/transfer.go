@@ -30,7 +30,7 @@ type piece struct {
 	hasOverlap bool // or gaps: the spans are not simply one after another
 }
 
-func (c piece) len() int { return int(c.end - c.addr) }
+func (c *piece) len() int { return int(c.end - c.addr) }
 
 // Read implements Space.
 func (p *Process) Read(spans []Span) (int, error) {
@@ -62,8 +62,9 @@ func (p *Process) plan(spans []Span, sharePages bool) {
 			open.to, open.hasOverlap = i+1, true
 			continue
 		}
-		p.pieces = append(p.pieces, piece{addr: s.Addr, end: s.end(), from: i, to: i + 1})
+		p.pieces = append(p.pieces, piece{})
 		open = &p.pieces[len(p.pieces)-1]
+		open.addr, open.end, open.from, open.to = s.Addr, s.end(), i, i+1
 	}
 }
 
@@ -79,7 +80,7 @@ func (p *Process) run(spans []Span, write bool) (int, error) {
 		// The file also settles whatever the other way could not do: it writes
 		// to pages that were made read-only after they were registered, as DMA
 		// does, and it tells a fault from an exit.
-		if done, err := p.runFile(spans, pieces[0], write); err != nil {
+		if done, err := p.runFile(spans, &pieces[0], write); err != nil {
 			return done, err
 		}
 		pieces = pieces[1:]
@@ -87,7 +88,7 @@ func (p *Process) run(spans []Span, write bool) (int, error) {
 	return len(spans), nil
 }
 
-func (p *Process) runFile(spans []Span, c piece, write bool) (int, error) {
+func (p *Process) runFile(spans []Span, c *piece, write bool) (int, error) {
 	trap := uintptr(unix.SYS_PREAD64)
 	if write {
 		trap = unix.SYS_PWRITE64
@@ -114,7 +115,7 @@ func (p *Process) runFile(spans []Span, c piece, write bool) (int, error) {
 	return c.to, nil
 }
 
-func (c piece) distribute(spans []Span, data []byte) {
+func (c *piece) distribute(spans []Span, data []byte) {
 	for _, s := range spans[c.from:c.to] {
 		copy(s.Data, data[s.Addr-c.addr:])
 	}
@@ -166,7 +167,8 @@ func (p *Process) runVectored(spans []Span, pieces []piece, write bool) int {
 	}
 
 	staged := p.staging
-	for i, c := range pieces {
+	for i := range pieces {
+		c := &pieces[i]
 		if moved -= c.len(); moved < 0 {
 			return i
 		}
@@ -181,7 +183,8 @@ func (p *Process) runVectored(spans []Span, pieces []piece, write bool) int {
 // fillIovecs describes as many pieces as one call takes, and returns them.
 func (p *Process) fillIovecs(spans []Span, pieces []piece) []piece {
 	iovecs, staged := 0, 0
-	for i, c := range pieces {
+	for i := range pieces {
+		c := &pieces[i]
 		if iovecs += c.to - c.from; iovecs > maxIovecs {
 			pieces = pieces[:i]
 			break
@@ -194,7 +197,8 @@ func (p *Process) fillIovecs(spans []Span, pieces []piece) []piece {
 
 	vm, staging := &p.vm, p.staging
 	vm.local, vm.remote = vm.local[:0], vm.remote[:0]
-	for _, c := range pieces {
+	for i := range pieces {
+		c := &pieces[i]
 		vm.remote = append(vm.remote, unix.RemoteIovec{Base: uintptr(c.addr), Len: c.len()})
 		if c.hasOverlap {
 			vm.local = append(vm.local, iovec(staging[:c.len()]))

@@ -30,12 +30,13 @@ type Outbox struct {
 	reads   mem.Batch
 }
 
-// draft is a packet whose payload has yet to be read.
+// draft is a packet whose payload has yet to be read. It is small enough for Go
+// to keep in registers.
 type draft struct {
 	bytes     []byte
 	psn       roce.PSN
 	multicast bool
-	firstRead int
+	firstRead uint16
 }
 
 // Packets returns those that the link has not taken.
@@ -59,7 +60,7 @@ func (o *Outbox) burstFull() bool {
 func (o *Outbox) draft(p *roce.Packet, n int) (payload []byte) {
 	start := len(o.buf)
 	o.buf, payload = p.Layout(o.buf, n)
-	o.burst = append(o.burst, draft{o.buf[start:], p.PSN, p.Dst.IsMulticast(), o.reads.Len()})
+	o.burst = append(o.burst, draft{o.buf[start:], p.PSN, p.Dst.IsMulticast(), uint16(o.reads.Len())})
 	return payload
 }
 
@@ -73,7 +74,7 @@ func (o *Outbox) gather() (roce.PSN, error) {
 	if err == nil || len(o.burst) == 0 {
 		return 0, nil
 	}
-	bad := sort.Search(len(o.burst), func(i int) bool { return o.burst[i].firstRead > read }) - 1
+	bad := sort.Search(len(o.burst), func(i int) bool { return int(o.burst[i].firstRead) > read }) - 1
 	psn := o.burst[bad].psn
 	o.burst = o.burst[:bad]
 	return psn, err
@@ -119,11 +120,9 @@ func (e *Engine) Send(port *Port, p *roce.Packet) {
 // newPacket starts a packet for q's peer.
 func (q *QP) newPacket(op roce.Operation, psn roce.PSN) *roce.Packet {
 	p := &q.e.packet
-	p.Route = q.route
-	p.BTH = roce.BTH{
-		Opcode: q.Type.Service().Opcode(op), Migrated: true,
-		PKey: q.port.PKey(q.Attr.PKeyIndex), DestQP: q.Attr.DestQP, PSN: psn,
-	}
+	p.Route, p.BTH = q.route, roce.BTH{Migrated: true}
+	p.Opcode, p.PKey = q.Type.Service().Opcode(op), q.port.PKey(q.Attr.PKeyIndex)
+	p.DestQP, p.PSN = q.Attr.DestQP, psn
 	return p
 }
 

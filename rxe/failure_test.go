@@ -176,3 +176,15 @@ func TestSRQEvents(t *testing.T) {
 	assert.Equal(t, []uint64{1, 2}, []uint64{b.expect(cq.Success).ID, b.expect(cq.Success).ID})
 	b.expectNothing()
 }
+
+// A card keeps a killed process's pages until its QPs are gone, so the peer hears
+// nothing, and never of an access or operation error.
+func TestADyingProcessSendsNoNAK(t *testing.T) {
+	for _, op := range []qp.Opcode{qp.Send, qp.Read, qp.FetchAdd} {
+		t.Run(op.String(), func(t *testing.T) {
+			a, b := pair(t, virtual(t, 2), nil)
+			a.send(qp.SendWR{Opcode: op, SGEs: a.sges(0, 8), Remote: must(b.Orphan())})
+			assert.ErrorContains(t, a.expect(cq.RetryExceeded).Err, "exited")
+		})
+	}
+}

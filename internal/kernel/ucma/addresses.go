@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rxed/rxed/internal/kernel/abi"
+	"github.com/rxed/rxed/internal/kernel/codec"
 	"github.com/rxed/rxed/internal/nic"
 )
 
@@ -35,7 +36,7 @@ func resolveAddr(r *request, cmd *abi.CMResolveAddrCmd) error {
 func (r *request) resolve(handle uint32, from, to []byte, timeoutMS uint32) error {
 	return r.withID(handle, func(id *cmID) (err error) {
 		var src, dst netip.AddrPort
-		if decode[uint16](from) != unix.AF_UNSPEC {
+		if codec.Decode[uint16](from) != unix.AF_UNSPEC {
 			if src, err = r.parseSockaddr(from); err != nil {
 				return err
 			}
@@ -55,12 +56,12 @@ func resolveRoute(r *request, cmd *abi.CMResolveRouteCmd) error {
 }
 
 func (r *request) parseSockaddr(b []byte) (netip.AddrPort, error) {
-	switch family := decode[uint16](b); family {
+	switch family := codec.Decode[uint16](b); family {
 	case unix.AF_INET:
-		sin := decode[abi.SockaddrIn](b)
+		sin := codec.Decode[abi.SockaddrIn](b)
 		return netip.AddrPortFrom(netip.AddrFrom4(sin.Addr), binary.BigEndian.Uint16(sin.Port[:])), nil
 	case unix.AF_INET6:
-		sin := decode[abi.SockaddrIn6](b)
+		sin := codec.Decode[abi.SockaddrIn6](b)
 		return netip.AddrPortFrom(netip.AddrFrom16(sin.Addr), binary.BigEndian.Uint16(sin.Port[:])), nil
 	default:
 		return netip.AddrPort{}, r.refuse(errFamily.Because("the address is of family %d, and only AF_INET and AF_INET6 are served", family))
@@ -74,13 +75,13 @@ func (id *cmID) sockaddr(addr netip.AddrPort) []byte {
 	case !addr.IsValid():
 		return nil
 	case ip.Is4():
-		return encode(abi.SockaddrIn{Family: unix.AF_INET, Port: port, Addr: ip.As4()})
+		return codec.Encode(abi.SockaddrIn{Family: unix.AF_INET, Port: port, Addr: ip.As4()})
 	}
 	sin := abi.SockaddrIn6{Family: unix.AF_INET6, Port: port, Addr: ip.As16()}
 	if d := id.Device(); d != nil && ip.IsLinkLocalUnicast() {
 		sin.ScopeID = id.ifindex(d)
 	}
-	return encode(sin)
+	return codec.Encode(sin)
 }
 
 func (id *cmID) ifindex(d *nic.Device) uint32 {

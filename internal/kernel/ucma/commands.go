@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 
 	"github.com/rxed/rxed/internal/kernel/abi"
+	"github.com/rxed/rxed/internal/kernel/codec"
 )
 
 type command struct {
@@ -52,7 +53,7 @@ var commands = map[abi.CMCommand]command{
 // serve declares a command whose response needs room bytes.
 func serve[Cmd any](verb string, room int, run func(*request, *Cmd) error) command {
 	return command{verb, func(r *request) error {
-		cmd := decode[Cmd](r.body)
+		cmd := codec.Decode[Cmd](r.body)
 		size := binary.Size(cmd)
 		switch any(cmd).(type) {
 		case abi.CMConnectCmd, abi.CMAcceptCmd:

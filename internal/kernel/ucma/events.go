@@ -5,6 +5,7 @@ import (
 
 	"github.com/rxed/rxed/internal/kernel/abi"
 	"github.com/rxed/rxed/internal/kernel/cma"
+	"github.com/rxed/rxed/internal/kernel/codec"
 )
 
 func getEvent(r *request, cmd *abi.CMGetEventCmd) error {
@@ -70,7 +71,7 @@ func (e *event) response() abi.CMEventResp {
 			ud.AHAttr = ahAttr(e.Address)
 		}
 		ud.PrivateDataLen = uint8(copy(ud.PrivateData[:], p.PrivateData))
-		copy(resp.Param[:], encode(&ud))
+		copy(resp.Param[:], codec.Encode(&ud))
 	default:
 		// What the peer issues is what this end must serve, and the other way round.
 		conn := abi.CMConnParam{
@@ -79,7 +80,7 @@ func (e *event) response() abi.CMEventResp {
 			RetryCount: p.RetryCount, RNRRetryCount: p.RNRRetryCount,
 		}
 		conn.PrivateDataLen = uint8(copy(conn.PrivateData[:], p.PrivateData))
-		copy(resp.Param[:], encode(&conn))
+		copy(resp.Param[:], codec.Encode(&conn))
 	}
 	return resp
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rxed/rxed/internal/kernel/abi"
+	"github.com/rxed/rxed/internal/kernel/codec"
 	"github.com/rxed/rxed/roce"
 )
 
@@ -15,8 +16,8 @@ var options = map[optionName]struct {
 	set  func(id *cmID, value []byte) error
 }{
 	{abi.CMLevelID, abi.CMOptionTOS}:        {1, func(id *cmID, v []byte) error { return id.SetTOS(v[0]) }},
-	{abi.CMLevelID, abi.CMOptionReuseAddr}:  {4, func(id *cmID, v []byte) error { return id.SetReuseAddr(decode[int32](v) != 0) }},
-	{abi.CMLevelID, abi.CMOptionAFOnly}:     {4, func(id *cmID, v []byte) error { return id.SetV6Only(decode[int32](v) != 0) }},
+	{abi.CMLevelID, abi.CMOptionReuseAddr}:  {4, func(id *cmID, v []byte) error { return id.SetReuseAddr(codec.Decode[int32](v) != 0) }},
+	{abi.CMLevelID, abi.CMOptionAFOnly}:     {4, func(id *cmID, v []byte) error { return id.SetV6Only(codec.Decode[int32](v) != 0) }},
 	{abi.CMLevelID, abi.CMOptionAckTimeout}: {1, func(id *cmID, v []byte) error { return id.SetAckTimeout(roce.Timeout(v[0])) }},
 }
 
@@ -60,7 +61,7 @@ func setPath(r *request, id *cmID, cmd *abi.CMSetOptionCmd) error {
 		return err
 	}
 	for b := range slices.Chunk(value, int(size)) {
-		if data := decode[abi.PathData](b); data.Flags == abi.PathPrimary {
+		if data := codec.Decode[abi.PathData](b); data.Flags == abi.PathPrimary {
 			return id.SetPath(pathOf(&data))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rxed/rxed/cm"
 	"github.com/rxed/rxed/internal/kernel/abi"
+	"github.com/rxed/rxed/internal/kernel/codec"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/qp"
 	"github.com/rxed/rxed/roce"
@@ -49,7 +50,7 @@ func query(r *request, cmd *abi.CMQueryCmd) error {
 			if !complete {
 				return r.reply(cmd.Response, abi.CMQueryPathResp{})
 			}
-			return r.reply(cmd.Response, append(encode(abi.CMQueryPathResp{NumPaths: 1}), encode(pathData(path, id.Service()))...))
+			return r.reply(cmd.Response, append(codec.Encode(abi.CMQueryPathResp{NumPaths: 1}), codec.Encode(pathData(path, id.Service()))...))
 		default:
 			return r.refuse(errUnsupported.Because("rdma_cm has no query %d", cmd.Option))
 		}
@@ -61,7 +62,7 @@ func query(r *request, cmd *abi.CMQueryCmd) error {
 }
 
 func sockaddrIB(gid roce.GID, pkey roce.PKey, service cm.ServiceID) []byte {
-	return encode(abi.SockaddrIB{
+	return codec.Encode(abi.SockaddrIB{
 		Family: unix.AF_IB, PKey: bigEndian16(uint16(pkey)), GID: gid,
 		SID: bigEndian64(uint64(service)), Mask: bigEndian64(math.MaxUint64),
 	})

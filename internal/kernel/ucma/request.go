@@ -2,12 +2,12 @@ package ucma
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"syscall"
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
+	"github.com/rxed/rxed/internal/kernel/codec"
 	"github.com/rxed/rxed/internal/kernel/task"
 	"github.com/rxed/rxed/internal/nic/mem"
 )
@@ -64,7 +64,7 @@ func (r *request) read(addr, n uint64) *diag.Failure {
 	if err := r.proc.Mem.CopyIn(addr, b); err != nil {
 		return badPointer("the command", addr, err)
 	}
-	r.header = decode[abi.CMHeader](b)
+	r.header = codec.Decode[abi.CMHeader](b)
 	if uint64(r.header.In) > n-headerSize {
 		return errMalformed.Because("the command says that it has %d bytes, and %d were written", r.header.In, n-headerSize)
 	}
@@ -89,7 +89,7 @@ func (r *request) refuse(why *diag.Failure) error {
 
 // reply stores as much of a response as the library has room for.
 func (r *request) reply(addr uint64, response any) error {
-	b := encode(response)
+	b := codec.Encode(response)
 	if err := r.proc.Mem.CopyOut(addr, b[:min(len(b), int(r.header.Out))]); err != nil {
 		return r.refuse(badPointer("the response", addr, err))
 	}
@@ -108,17 +108,4 @@ func (r *request) withIDOf(c *channel, handle uint32, run func(*cmID) error) err
 	}
 	id.PID, id.OwnerGone = r.proc.PID, r.proc.Gone // a server may have forked
 	return run(id)
-}
-
-// decode reads a T. What b lacks of it, as from an older library, is zero.
-func decode[T any](b []byte) (v T) {
-	whole := make([]byte, binary.Size(v))
-	copy(whole, b)
-	_, _ = binary.Decode(whole, binary.NativeEndian, &v) // it is long enough
-	return v
-}
-
-func encode(v any) []byte {
-	b, _ := binary.Append(nil, binary.NativeEndian, v) // every abi type has a fixed size
-	return b
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/rxed/rxed/internal/host"
 	"github.com/rxed/rxed/internal/kernel/abi"
 	"github.com/rxed/rxed/internal/kernel/cma"
+	"github.com/rxed/rxed/internal/kernel/codec"
 	"github.com/rxed/rxed/internal/kernel/task"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/roce"
@@ -80,8 +81,8 @@ func (f *file) write(ctx context.Context, b []byte) syscall.Errno {
 }
 
 func message(cmd abi.CMCommand, body any) []byte {
-	b := encode(body)
-	return append(encode(abi.CMHeader{Cmd: cmd, In: uint16(len(b)), Out: half}), b...)
+	b := codec.Encode(body)
+	return append(codec.Encode(abi.CMHeader{Cmd: cmd, In: uint16(len(b)), Out: half}), b...)
 }
 
 func (f *file) try(cmd abi.CMCommand, body any) syscall.Errno {
@@ -95,12 +96,12 @@ func (f *file) do(cmd abi.CMCommand, body any) (response []byte) {
 }
 
 func (f *file) createID(space cm.PortSpace) uint32 {
-	return decode[uint32](f.do(abi.CMCreateID, abi.CMCreateIDCmd{UID: 1, Response: f.response(), PS: uint16(space)}))
+	return codec.Decode[uint32](f.do(abi.CMCreateID, abi.CMCreateIDCmd{UID: 1, Response: f.response(), PS: uint16(space)}))
 }
 
 func (f *file) expect(want cma.EventType) abi.CMEventResp {
 	f.t.Helper()
-	event := decode[abi.CMEventResp](f.do(abi.CMGetEvent, abi.CMGetEventCmd{Response: f.response()}))
+	event := codec.Decode[abi.CMEventResp](f.do(abi.CMGetEvent, abi.CMGetEventCmd{Response: f.response()}))
 	require.EqualValues(f.t, want, event.Event)
 	return event
 }
@@ -113,7 +114,7 @@ func (f *file) readable() bool {
 
 func storage(addr string) (s abi.SockaddrStorage) {
 	a := netip.MustParseAddrPort(addr)
-	copy(s[:], encode(abi.SockaddrIn{Family: unix.AF_INET, Port: bigEndian16(a.Port()), Addr: a.Addr().As4()}))
+	copy(s[:], codec.Encode(abi.SockaddrIn{Family: unix.AF_INET, Port: bigEndian16(a.Port()), Addr: a.Addr().As4()}))
 	return s
 }
 
@@ -149,18 +150,18 @@ func TestNewerCommandsAgreeWithTheOlder(t *testing.T) {
 	ask := func(cmd abi.CMCommand, option uint32) []byte {
 		return f.do(cmd, abi.CMQueryCmd{Response: f.response(), ID: server, Option: option})
 	}
-	route := decode[abi.CMQueryRouteResp](ask(abi.CMQueryRoute, 0))
+	route := codec.Decode[abi.CMQueryRouteResp](ask(abi.CMQueryRoute, 0))
 
-	addr, want := decode[abi.CMQueryAddrResp](ask(abi.CMQuery, abi.CMQueryAddr)), storage(service)
+	addr, want := codec.Decode[abi.CMQueryAddrResp](ask(abi.CMQuery, abi.CMQueryAddr)), storage(service)
 	assert.Equal(t, want, addr.SrcAddr)
 	assert.EqualValues(t, abi.SockaddrInLen, addr.SrcSize)
 	assert.Equal(t, route.DstAddr[:], addr.DstAddr[:abi.SockaddrIn6Len])
 	assert.Equal(t, route.NodeGUID, addr.NodeGUID)
 
-	gids := decode[abi.CMQueryAddrResp](ask(abi.CMQuery, abi.CMQueryGID))
-	assert.Equal(t, "127.0.0.1", roce.GID(decode[abi.SockaddrIB](gids.DstAddr[:]).GID).String())
+	gids := codec.Decode[abi.CMQueryAddrResp](ask(abi.CMQuery, abi.CMQueryGID))
+	assert.Equal(t, "127.0.0.1", roce.GID(codec.Decode[abi.SockaddrIB](gids.DstAddr[:]).GID).String())
 
-	paths := decode[struct {
+	paths := codec.Decode[struct {
 		abi.CMQueryPathResp
 		First abi.PathData
 	}](ask(abi.CMQuery, abi.CMQueryPath))
@@ -195,7 +196,7 @@ func TestBadCommandsAreRefusedAndLoseNothing(t *testing.T) {
 		"half a header":    {whole[:4], syscall.EINVAL},
 		"cut short":        {whole[:12], syscall.EINVAL},
 		"too little":       {message(abi.CMGetEvent, uint32(0)), syscall.EINVAL},
-		"no room":          {append(encode(abi.CMHeader{Cmd: abi.CMGetEvent, In: 8, Out: 100}), whole[headerSize:]...), syscall.ENOSPC},
+		"no room":          {append(codec.Encode(abi.CMHeader{Cmd: abi.CMGetEvent, In: 8, Out: 100}), whole[headerSize:]...), syscall.ENOSPC},
 		"null response":    {message(abi.CMGetEvent, abi.CMGetEventCmd{}), syscall.EFAULT},
 		"null option":      {message(abi.CMSetOption, abi.CMSetOptionCmd{ID: id, Len: 1}), syscall.EFAULT},
 		"huge path":        {message(abi.CMSetOption, abi.CMSetOptionCmd{ID: id, Level: abi.CMLevelIB, Name: abi.CMOptionPath, Len: 72 << 24}), syscall.EINVAL},
@@ -217,18 +218,18 @@ func TestOnlyEventsThatWereReadAreCounted(t *testing.T) {
 	id := f.bound(cm.SpaceUDP)
 	var groups [2]uint32
 	for i := range groups {
-		groups[i] = decode[uint32](f.do(abi.CMJoinMcast, abi.CMJoinMcastCmd{Response: p.response(), UID: 5, ID: id, Addr: storage("233.252.0.1:0")}))
+		groups[i] = codec.Decode[uint32](f.do(abi.CMJoinMcast, abi.CMJoinMcastCmd{Response: p.response(), UID: 5, ID: id, Addr: storage("233.252.0.1:0")}))
 	}
 	assert.Equal(t, groups[0], f.expect(cma.MulticastJoin).ID)
 
-	assert.EqualValues(t, 1, decode[uint32](next.do(abi.CMMigrateID, abi.CMMigrateIDCmd{Response: p.response(), ID: id, FD: int32(f.fd())})))
+	assert.EqualValues(t, 1, codec.Decode[uint32](next.do(abi.CMMigrateID, abi.CMMigrateIDCmd{Response: p.response(), ID: id, FD: int32(f.fd())})))
 	assert.False(t, f.readable())
 	for i, read := range []uint32{1, 0} {
 		assert.True(t, next.readable())
-		assert.Equal(t, read, decode[uint32](next.do(abi.CMLeaveMcast, abi.CMDestroyIDCmd{Response: p.response(), ID: groups[i]})))
+		assert.Equal(t, read, codec.Decode[uint32](next.do(abi.CMLeaveMcast, abi.CMDestroyIDCmd{Response: p.response(), ID: groups[i]})))
 	}
 	assert.False(t, next.readable())
-	assert.EqualValues(t, 1, decode[uint32](next.do(abi.CMDestroyID, abi.CMDestroyIDCmd{Response: p.response(), ID: id})))
+	assert.EqualValues(t, 1, codec.Decode[uint32](next.do(abi.CMDestroyID, abi.CMDestroyIDCmd{Response: p.response(), ID: id})))
 }
 
 func TestWaitOutlastsTheDescriptorButNotTheDevice(t *testing.T) {
@@ -293,7 +294,7 @@ func FuzzCommands(f *testing.F) {
 func (p *program) aim(command []byte) []byte {
 	command = append([]byte(nil), command...)
 	at := headerSize
-	switch decode[abi.CMHeader](command).Cmd {
+	switch codec.Decode[abi.CMHeader](command).Cmd {
 	case abi.CMCreateID:
 		at += int(unsafe.Offsetof(abi.CMCreateIDCmd{}.Response))
 	case abi.CMDestroyID, abi.CMMigrateID, abi.CMSetOption, abi.CMGetEvent, abi.CMQuery, abi.CMQueryRoute,
@@ -301,6 +302,6 @@ func (p *program) aim(command []byte) []byte {
 	default:
 		return command
 	}
-	copy(command[min(at, len(command)):], encode(p.response()))
+	copy(command[min(at, len(command)):], codec.Encode(p.response()))
 	return command
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rxed/rxed/internal/kernel/abi"
+	"github.com/rxed/rxed/internal/kernel/codec"
 )
 
 const (
@@ -31,7 +32,7 @@ type clock struct {
 }
 
 func startClock(p *pages, epoch time.Time) *clock {
-	copy(p.page(abi.Mlx5PageClockInfo), encode(abi.Mlx5ClockInfo{
+	copy(p.page(abi.Mlx5PageClockInfo), codec.Encode(abi.Mlx5ClockInfo{
 		Nsec: uint64(epoch.UnixNano()), Mult: 1, Mask: timestampMask, OverflowPeriod: timestampMask / 2,
 	}))
 	c := &clock{epoch: epoch, register: p.word(abi.Mlx5PageCoreClock, 0)}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
+	"github.com/rxed/rxed/internal/kernel/codec"
 	"github.com/rxed/rxed/internal/kernel/task"
 	"github.com/rxed/rxed/internal/nic"
 )
@@ -47,7 +48,7 @@ func (s *source) completion() {
 func (s *source) async(event diag.Async) { s.post(asyncEvent(s.userHandle, event)) }
 
 func asyncEvent(element uint64, event diag.Async) []byte {
-	return encode(abi.AsyncEvent{Element: element, EventType: uint32(event)})
+	return codec.Encode(abi.AsyncEvent{Element: element, EventType: uint32(event)})
 }
 
 // retire takes back the events that the program has not read, and returns how

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
+	"github.com/rxed/rxed/internal/kernel/codec"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/internal/nic/mkey"
 	"github.com/rxed/rxed/qp"
@@ -128,7 +129,7 @@ func adviseMR(r *request) error {
 	pd := object[*nic.PD](r, "pd", abi.AdviseMRPD)
 	advice, flags, raw := r.number(abi.AdviseMRAdvice), r.optional(abi.AdviseMRFlags), r.bytes(abi.AdviseMRList)
 	list := make([]abi.SGE, len(raw)/binary.Size(abi.SGE{}))
-	decode(raw, list)
+	codec.DecodeInto(raw, list)
 	return r.do(func() error {
 		switch {
 		case advice > abi.AdvicePrefetchNoFault:

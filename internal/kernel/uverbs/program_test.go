@@ -16,6 +16,7 @@ import (
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
+	"github.com/rxed/rxed/internal/kernel/codec"
 	"github.com/rxed/rxed/internal/kernel/task"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/roce"
@@ -125,7 +126,7 @@ func result[T any](p *program, id abi.AttrID) (v T) {
 	r.read()
 	a, _ := r.attr(id)
 	require.NotZero(p.t, a.Flags&abi.AttrValidOutput)
-	decode(r.copyIn(a.Data, int(a.Len)), &v)
+	codec.DecodeInto(r.copyIn(a.Data, int(a.Len)), &v)
 	require.NoError(p.t, r.err)
 	return v
 }
@@ -141,11 +142,11 @@ func word(id abi.AttrID, value uint64) arg {
 }
 
 func in(id abi.AttrID, v any) arg {
-	a, b := word(id, 0), encode(v)
+	a, b := word(id, 0), codec.Encode(v)
 	if a.Len = uint16(len(b)); len(b) > 8 {
 		a.data = b
 	} else {
-		a.Data = binary.NativeEndian.Uint64(resize(b, 8))
+		a.Data = binary.NativeEndian.Uint64(codec.Resize(b, 8))
 	}
 	return a
 }
@@ -160,13 +161,13 @@ func out(id abi.AttrID, v any) arg {
 // ioctlOf lays out a command for commandAddr, as libibverbs would.
 func ioctlOf(o abi.Object, m abi.Method, args ...arg) []byte {
 	length := headerSize + attrSize*len(args)
-	command := encode(abi.IoctlHeader{Length: uint16(length), Object: o, Method: m, NumAttrs: uint16(len(args)), DriverID: abi.DriverMlx5})
+	command := codec.Encode(abi.IoctlHeader{Length: uint16(length), Object: o, Method: m, NumAttrs: uint16(len(args)), DriverID: abi.DriverMlx5})
 	var data []byte
 	for _, a := range args {
 		if a.data != nil {
 			a.Data, data = uint64(commandAddr+length+len(data)), append(data, a.data...)
 		}
-		command = append(command, encode(a.Attr)...)
+		command = append(command, codec.Encode(a.Attr)...)
 	}
 	return append(command, data...)
 }

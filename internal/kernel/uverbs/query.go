@@ -8,6 +8,7 @@ import (
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
+	"github.com/rxed/rxed/internal/kernel/codec"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/internal/nic/mkey"
 	"github.com/rxed/rxed/internal/nic/transport"
@@ -139,7 +140,7 @@ func queryGIDTable(r *request) error {
 		var table []byte
 		for i := range nic.MaxGIDs {
 			if entry, ok := gidEntry(r.device(), i); ok {
-				table = append(table, resize(encode(entry), int(size))...)
+				table = append(table, codec.Resize(codec.Encode(entry), int(size))...)
 			}
 		}
 		count := uint64(len(table)) / size

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
+	"github.com/rxed/rxed/internal/kernel/codec"
 	"github.com/rxed/rxed/internal/kernel/task"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/internal/nic/mem"
@@ -53,14 +54,14 @@ func (r *request) device() *nic.Device { return r.driver.device }
 
 // read copies in the header and the attributes.
 func (r *request) read() {
-	decode(r.copyIn(r.addr, headerSize), &r.header)
+	r.header = codec.Decode[abi.IoctlHeader](r.copyIn(r.addr, headerSize))
 	switch h := r.header; {
 	case r.err != nil:
 	case int(h.Length) != headerSize+attrSize*int(h.NumAttrs) || h.Length > maxIoctlSize:
 		r.fail(errMalformed.Because("the command is %d bytes long and has %d attributes", h.Length, h.NumAttrs))
 	default:
 		r.attrs = make([]abi.Attr, h.NumAttrs)
-		decode(r.copyIn(r.addr+headerSize, attrSize*len(r.attrs)), r.attrs)
+		codec.DecodeInto(r.copyIn(r.addr+headerSize, attrSize*len(r.attrs)), r.attrs)
 	}
 }
 
@@ -137,30 +138,11 @@ func input[T any](r *request, id abi.AttrID) (v T) {
 	if size := binary.Size(v); len(b) < size {
 		r.fail(errNoRoom.Because("attribute %#x has %d bytes, not %d", id, len(b), size))
 	}
-	decode(b, &v)
-	return v
+	return codec.Decode[T](b)
 }
 
 // inputPrefix returns a structure of which older libraries send only a part.
-func inputPrefix[T any](r *request, id abi.AttrID) (v T) {
-	decode(r.bytes(id), &v)
-	return v
-}
-
-// resize returns n bytes: those of b, and then zeros.
-func resize(b []byte, n int) []byte {
-	return append(b, make([]byte, max(n-len(b), 0))...)[:n]
-}
-
-// decode fills v from b, as if b went on with zeros.
-func decode(b []byte, v any) {
-	_, _ = binary.Decode(resize(b, binary.Size(v)), binary.NativeEndian, v) // that is long enough
-}
-
-func encode(v any) []byte {
-	b, _ := binary.Append(nil, binary.NativeEndian, v) // every abi type has a fixed size
-	return b
-}
+func inputPrefix[T any](r *request, id abi.AttrID) T { return codec.Decode[T](r.bytes(id)) }
 
 // room returns the size of an output's buffer, which is 0 if there is none.
 func (r *request) room(id abi.AttrID) int {
@@ -179,7 +161,7 @@ func (r *request) output(id abi.AttrID, v any) {
 	if n := r.room(id); n > 0 {
 		a := &r.attrs[r.index(id)]
 		a.Flags |= abi.AttrValidOutput // which libibverbs passes on to Valgrind
-		r.outputs = append(r.outputs, mem.Span{Addr: a.Data, Data: resize(encode(v), n)})
+		r.outputs = append(r.outputs, mem.Span{Addr: a.Data, Data: codec.Resize(codec.Encode(v), n)})
 	}
 }
 
@@ -195,7 +177,7 @@ func (r *request) commit() {
 	if len(r.outputs) == 0 && r.undo == nil {
 		return
 	}
-	for _, out := range append(r.outputs, mem.Span{Addr: r.addr + headerSize, Data: encode(r.attrs)}) {
+	for _, out := range append(r.outputs, mem.Span{Addr: r.addr + headerSize, Data: codec.Encode(r.attrs)}) {
 		if r.err != nil {
 			return
 		}

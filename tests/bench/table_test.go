@@ -7,6 +7,7 @@ package bench
 import (
 	"flag"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,7 +25,7 @@ func TestMain(m *testing.M) {
 	harness.Main(m)
 }
 
-// A gauge is one thing to measure.
+// A gauge is one thing to measure. A reading of NaN does not count.
 type gauge struct {
 	name string
 	read func() float64
@@ -50,6 +51,9 @@ func compare(unit string, gauges ...gauge) {
 }
 
 func summarise(readings []float64, unit string) (median float64, text string) {
+	if readings = slices.DeleteFunc(readings, math.IsNaN); len(readings) == 0 {
+		return math.NaN(), "no reading"
+	}
 	slices.Sort(readings)
 	median = readings[len(readings)/2]
 	return median, fmt.Sprintf("%s %s (%s to %s)", figure(median), unit, figure(readings[0]), figure(slices.Max(readings)))

@@ -3,8 +3,10 @@
 package bench
 
 import (
+	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/rxed/rxed/tests/internal/harness"
@@ -30,8 +32,13 @@ func perftest(t *testing.T, server, client harness.Side, result int, argv ...str
 		argv = append(argv, "--report_gbits")
 	}
 	listener := server.StartTCPServer(port, slices.Concat(server.Prefix, argv)...)
-	out := client.Run(slices.Concat(client.Prefix, argv, []string{server.Addr})...)
+	sender := client.Start(slices.Concat(client.Prefix, argv, []string{server.Addr})...)
+	out := sender.Succeed()
 	listener.Succeed()
+	// When it cannot calibrate its clock, as under emulation, it says so and reports 0.
+	if strings.Contains(sender.State().Stderr, "Correlation coefficient") {
+		return math.NaN()
+	}
 	return column(t, out, result)
 }
 

@@ -1,6 +1,7 @@
 package uverbs
 
 import (
+	"math"
 	"slices"
 	"syscall"
 
@@ -26,11 +27,12 @@ const (
 	staticRegisters = regionPages * registersPerPage
 	// libmlx5 maps one page more for thread domains than it is told that it may.
 	threadRegisters = staticRegisters - registersPerPage
-
-	// The card reads the record of every QP on a register that has rung, and
-	// looks at every register that has a QP. This balances the two.
-	qpsPerRegister = 16
 )
+
+// roomOn returns how many QPs register n is given. The card looks at every register
+// that has a QP, and reads the record of every QP on one that has rung. With more on
+// each than on the last, both costs grow only as the root of the number of QPs.
+func roomOn(n int) int { return 16 + n/2 }
 
 // registerID is a page, and the offset of a doorbell in it or else wholePage.
 type registerID struct{ page, offset int }
@@ -83,14 +85,18 @@ func (p *pages) sendRegister(cmd *abi.Mlx5CreateQP) (r *nic.Register, index uint
 	return p.register(blueFlame(abi.Mlx5PageDynamic, int(cmd.BfregIndex))), 0, nil
 }
 
-// chooseRegister returns the first that has room, or else the least loaded. It
-// passes over register 0, on which libmlx5 does not use BlueFlame.
+// chooseRegister returns the first that has room, so that its QPs' records are
+// neighbours, or else the least loaded. It passes over register 0, on which libmlx5
+// does not use BlueFlame.
 func (p *pages) chooseRegister() int {
-	load := func(n int) int { return p.register(blueFlame(abi.Mlx5PageRegular, n)).Load() }
-	best, least := 1, load(1)
-	for n := 2; n < staticRegisters && least >= qpsPerRegister; n++ {
-		if l := load(n); l < least {
-			best, least = n, l
+	best, least := 0, math.MaxInt
+	for n := 1; n < staticRegisters; n++ {
+		load := p.register(blueFlame(abi.Mlx5PageRegular, n)).Load()
+		if load < roomOn(n) {
+			return n
+		}
+		if load < least {
+			best, least = n, load
 		}
 	}
 	return best

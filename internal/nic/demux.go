@@ -15,18 +15,23 @@ var (
 // it ends with a commit.
 func (f *Fabric) receive() bool {
 	f.arrived = f.link.Recv(f.arrived[:0])
+	var dst roce.GID
+	var owner *Device // of dst: packets come in runs
+	p := &f.packet
 	for _, raw := range f.arrived {
-		f.demultiplex(raw)
+		p.Dst = roce.GID{}
+		err := p.Decode(raw)
+		if p.Dst != dst {
+			dst, owner = p.Dst, f.Owner(p.Dst)
+		}
+		f.demultiplex(owner, p, raw, err)
 	}
 	f.Commit()
 	return len(f.arrived) > 0
 }
 
-func (f *Fabric) demultiplex(raw []byte) {
-	p := &f.packet
-	p.Dst = roce.GID{}
-	err := p.Decode(raw)
-	d := f.Owner(p.Dst)
+// demultiplex takes a packet for d, which is nil if no device has its address.
+func (f *Fabric) demultiplex(d *Device, p *roce.Packet, raw []byte, err error) {
 	switch {
 	case d != nil:
 		if d.admit(p, raw, err) {

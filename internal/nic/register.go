@@ -77,8 +77,12 @@ func (f *Fabric) answerArming(cqs []*CQ) {
 
 func (f *Fabric) answerSends(qps []*pair) {
 	for _, q := range qps {
-		if q.Listening() {
-			q.SendQueue.WantRecord(&f.records)
+		if !q.Listening() {
+			continue
+		}
+		q.SendQueue.WantRecord(&f.records)
+		if q.SendCQ.LooksFull() {
+			q.SendCQ.WantRecord(&f.records) // mostly in the same page, so it comes free
 		}
 	}
 	_, err := f.records.Read()

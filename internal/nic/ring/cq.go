@@ -51,13 +51,18 @@ func (c *CQ) Produced() uint32 { return c.produced }
 // Unpolled returns how many CQEs were waiting when the record was last read.
 func (c *CQ) Unpolled() int { return int((c.produced - c.record.Consumed()) & counterMask) }
 
+// LooksFull reports whether the record must be read again before the next CQE.
+func (c *CQ) LooksFull() bool {
+	return c.Failure == nil && !c.IgnoreOverrun && c.Unpolled() >= c.Shape.Entries()
+}
+
 // ScatterRoom returns how much data one of the CQ's entries can hold.
 func (c *CQ) ScatterRoom() int { return c.Shape.Stride() / 2 }
 
 // Push produces a CQE and returns it as it will be written, or nil if the CQ has
 // failed. If data is not empty it goes into the entry, for the driver to scatter.
 func (c *CQ) Push(e *mlx5.CQE, data []byte) []byte {
-	if c.Failure == nil && !c.IgnoreOverrun && c.Unpolled() >= c.Shape.Entries() {
+	if c.LooksFull() {
 		c.checkOverrun()
 	}
 	if c.Failure != nil {

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rxed/rxed/tests/internal/harness"
@@ -80,6 +79,9 @@ func (l link) test(t *testing.T, host *harness.Host, guest *harness.Guest) {
 		}
 		for _, role := range []string{"client", "server"} {
 			t.Run(p.name+"/rxed "+role, func(t *testing.T) {
+				if l.lossy {
+					spareLastWord(t, host.For(t), p.name)
+				}
 				s, g := session.For(t), guest.For(t)
 				rxed := peer{harness.Side{Shell: s.Shell, Addr: harness.HostIPv4, GID: rxedGID}, addr.String(), group, s.StartCMServer}
 				linux := peer{harness.Side{Shell: g.Shell, Addr: harness.GuestIPv4, GID: guestGID}, guestAddr, group, g.StartCMServer}
@@ -103,17 +105,4 @@ func gidIndex(t *testing.T, guest *harness.Guest, addr string) int {
 	}
 	require.FailNow(t, "rxe0 has no GID for "+addr)
 	return 0
-}
-
-// losePackets has the bridge drop 2% of the RoCE packets to and from the guest until the test ends.
-func losePackets(t *testing.T, host *harness.Host) {
-	const drop = harness.GuestPort + " udp dport 4791 numgen random mod 50 0 counter drop"
-	host.Admin("nft", `table bridge loss {
-		chain from { type filter hook prerouting priority 0; iifname `+drop+`; }
-		chain into { type filter hook postrouting priority 0; oifname `+drop+`; }
-	}`)
-	t.Cleanup(func() {
-		assert.Regexp(t, `counter packets [1-9]`, host.Admin("nft", "list table bridge loss"), "nothing was lost")
-		host.Admin("nft", "delete table bridge loss")
-	})
 }

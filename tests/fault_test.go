@@ -98,15 +98,43 @@ func TestCaptureShowsRecovery(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(naks, "\n"))
 }
 
-// Datagrams are never sent again, so every count is exact.
-func TestWhereRulesAndCapturesMeetPackets(t *testing.T) {
-	var capture bytes.Buffer
-	var near, far *rxetest.Fabric
+// fabricsOverUDP returns a fabric with that configuration, and a plain one that it can reach.
+func fabricsOverUDP(t *testing.T, config rxe.Config) (near, far *rxetest.Fabric) {
+	t.Helper()
+	config.UDP = []netip.Addr{netip.MustParseAddr("127.0.0.2")}
 	require.NoError(t, harness.NewHost(t).Do(func() error {
-		near = rxetest.New(t, rxe.Config{UDP: []netip.Addr{netip.MustParseAddr("127.0.0.2")}, Capture: &capture})
+		near = rxetest.New(t, config)
 		far = rxetest.New(t, rxe.Config{UDP: []netip.Addr{netip.MustParseAddr("127.0.0.3")}})
 		return nil
 	}))
+	return near, far
+}
+
+// The connection was made rightly, so the advice must not be to check how it was made.
+func TestAPeerElsewhereThatFallsSilent(t *testing.T) {
+	near, far := fabricsOverUDP(t, rxe.Config{})
+	ctx, cancel := context.WithTimeout(t.Context(), harness.DefaultTimeout)
+	defer cancel()
+	here, there := near.NewEnd(0, qp.RC), far.NewEnd(0, qp.RC)
+	require.NoError(t, here.BringUp(here.Device().DefaultAttr(there.Device().GID(), there.Number())))
+	require.NoError(t, there.BringUp(there.Device().DefaultAttr(here.Device().GID(), here.Number())))
+	write := func() error {
+		require.NoError(t, here.PostSend(qp.SendWR{Opcode: qp.Write, Signaled: true}))
+		_, err := here.CQ.Wait(ctx)
+		return err
+	}
+
+	require.NoError(t, write())
+	far.Inject("drop")
+	err := write()
+	require.ErrorIs(t, err, rxe.Reason("peer_fell_silent"))
+	assert.ErrorContains(t, err, "at 127.0.0.3 acknowledged all before PSN 1, and then none of 8 tries")
+}
+
+// Datagrams are never sent again, so every count is exact.
+func TestWhereRulesAndCapturesMeetPackets(t *testing.T) {
+	var capture bytes.Buffer
+	near, far := fabricsOverUDP(t, rxe.Config{Capture: &capture})
 	ctx, cancel := context.WithTimeout(t.Context(), harness.DefaultTimeout)
 	defer cancel()
 	here, there := near.NewEnd(0, qp.UD), far.NewEnd(0, qp.UD)

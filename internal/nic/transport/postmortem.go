@@ -16,6 +16,7 @@ import (
 var (
 	errNak          = &diag.Reason{Name: "remote_nak"}
 	errSilent       = &diag.Reason{Name: "peer_silent", Fix: "check there that the QP is in RTR or RTS with this QP's number, GID and PSN, that its GID is RoCE v2, and that UDP port 4791 is open"}
+	errFellSilent   = &diag.Reason{Name: "peer_fell_silent", Fix: "check that the peer's QP outlives the last request, as with a final handshake, and that the path is up and carries packets of path_mtu"}
 	errPortDown     = &diag.Reason{Name: "port_down"}
 	errPeerNotReady = &diag.Reason{Name: "peer_not_ready", Fix: "move both QPs to RTR before either sends"}
 	errPeerFailed   = &diag.Reason{Name: "peer_in_error"}
@@ -77,6 +78,9 @@ func (q *QP) whySilent() *diag.Failure {
 		return errPortDown.Because("the port of %s is down", q.port.Name)
 	case absent != nil:
 		return absent
+	case peer == nil && q.unacked != q.Attr.SendPSN:
+		return errFellSilent.Because("QP %v at %v acknowledged all before PSN %d, and then none of %d tries of %v each; "+unknowable,
+			q.Attr.DestQP, q.route.Dst, q.unacked, q.Attr.RetryCount+1, q.timeout())
 	case peer == nil:
 		return errSilent.Because("QP %v at %v never acknowledged PSN %d, in %d tries of %v each, sent from %v with hop limit %d; "+unknowable,
 			q.Attr.DestQP, q.route.Dst, q.unacked, q.Attr.RetryCount+1, q.timeout(), q.route.Src, q.route.HopLimit)

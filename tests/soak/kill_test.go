@@ -160,7 +160,7 @@ func settle(t *testing.T, h *harness.Host, cold usage) (now usage) {
 	h.Until("the device to be unused", func() bool { return held(t, h) == 0 })
 	h.Until("the daemon's descriptors and goroutines to end", func() bool {
 		now = measure(t, h)
-		return now.descriptors <= cold.descriptors && now.goroutines <= cold.goroutines
+		return now.descriptors <= cold.descriptors && now.goroutines <= cold.goroutines+scrapeJitter
 	})
 	return now
 }

@@ -23,6 +23,10 @@ const metricsAddr = "127.0.0.1:9791"
 // heapAllowance covers tables that have grown to the most that they held at once.
 const heapAllowance = 512 << 10
 
+// scrapeJitter is how many of a scrape's own goroutines may, now and then, not
+// have started when it counts them.
+const scrapeJitter = 2
+
 // usage is what the daemon holds.
 type usage struct{ descriptors, goroutines, heap, resident int }
 

@@ -10,9 +10,11 @@ as_root() {
 
 # need_packages NAME... installs those that are missing.
 need_packages() {
-	local name missing=()
+	local name have missing=()
+	# A name may be one that another package provides, as linux-headers-generic is on Debian.
+	have=$(dpkg-query -W -f '${db:Status-Status} ${Package} ${Provides} \n' | grep '^installed' | tr , ' ')
 	for name; do
-		[[ $(dpkg-query -W -f '${db:Status-Status}' "$name" 2>/dev/null) == installed* ]] || missing+=("$name")
+		[[ $have == *" $name "* ]] || missing+=("$name")
 	done
 	((${#missing[@]})) || return 0
 	echo "Installing ${missing[*]}" >&2

@@ -69,7 +69,7 @@ func (f *Fabric) answerArming(cqs []*CQ) {
 	}
 	_, err := f.records.Read()
 	for _, c := range cqs {
-		if err == nil || c.ReadRecord() == nil {
+		if err == nil && c.AcceptRecord() == nil || c.ReadRecord() == nil {
 			c.Notify()
 		}
 	}
@@ -87,10 +87,17 @@ func (f *Fabric) answerSends(qps []*pair) {
 	}
 	_, err := f.records.Read()
 	for _, q := range qps {
-		if err != nil {
-			q.Ring() // one at a time, so that only the unreadable one fails
-		} else if q.Listening() {
+		if err == nil && q.Listening() && q.SendCQ.LooksFull() {
+			_ = q.SendCQ.AcceptRecord() // the next CQE meets any failure again
+		}
+	}
+	for _, q := range qps {
+		switch {
+		case !q.Listening():
+		case err == nil && q.SendQueue.AcceptRecord() == nil:
 			q.Doorbell()
+		default:
+			q.Ring() // one at a time, so that only the unreadable one fails
 		}
 	}
 }

@@ -31,7 +31,7 @@ type CQ struct {
 // NewCQ returns the CQ at m. Its CQEs appear when w commits, and notify, if it is
 // not nil, is called for each completion event.
 func NewCQ(m Memory, w *Writer, timers *timer.Queue, notify func()) (*CQ, error) {
-	c := &CQ{queue: queue{Memory: m}, writer: w}
+	c := &CQ{queue: queue{Memory: m, bits: cqCount}, writer: w}
 	if notify == nil {
 		return c, nil
 	}
@@ -44,9 +44,6 @@ func NewCQ(m Memory, w *Writer, timers *timer.Queue, notify func()) (*CQ, error)
 	_, err := m.Space.Write([]mem.Span{{Addr: m.Record + mlx5.ArmOffset, Data: unarmed}})
 	return c, err
 }
-
-// Produced returns how many CQEs the card has written.
-func (c *CQ) Produced() uint32 { return c.produced }
 
 // Unpolled returns how many CQEs were waiting when the record was last read.
 func (c *CQ) Unpolled() int { return int((c.produced - c.record.Consumed()) & counterMask) }
@@ -99,7 +96,11 @@ func (c *CQ) Push(e *mlx5.CQE, data []byte) []byte {
 }
 
 func (c *CQ) checkOverrun() {
-	if failure := c.ReadRecord(); failure != nil {
+	failure := c.RefreshRecord()
+	if failure == nil && c.LooksFull() {
+		failure = c.ReadRecord()
+	}
+	if failure != nil {
 		c.Fail(failure)
 	} else if c.Unpolled() >= c.Shape.Entries() {
 		c.Fail(ErrOverrun.Because("all %d entries hold completions that were never polled", c.Shape.Entries()))

@@ -40,18 +40,10 @@ func (m *Memory) Check() error {
 // queue is what every ring has.
 type queue struct {
 	Memory
-	record mlx5.DoorbellRecord // as last read
-	spans  [2]mem.Span         // scratch
-}
-
-// WantRecord adds the reading of the doorbell record to b, so that many can be
-// read at once.
-func (q *queue) WantRecord(b *mem.Batch) { b.Add(q.Space, q.Record, q.record[:]) }
-
-// ReadRecord reads the doorbell record now.
-func (q *queue) ReadRecord() *diag.Failure {
-	q.spans[0] = mem.Span{Addr: q.Record, Data: q.record[:]}
-	return q.read("doorbell record", q.spans[:1])
+	bits    countBits
+	record  mlx5.DoorbellRecord // as last believed
+	reading mlx5.DoorbellRecord // as last copied, and perhaps torn
+	spans   [2]mem.Span         // scratch
 }
 
 // readEntries fills b from the entry at counter on, round the end of the ring.

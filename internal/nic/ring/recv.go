@@ -32,7 +32,7 @@ type RecvQueue struct {
 
 // NewRecvQueue returns the queue at m, which is an SRQ if linked.
 func NewRecvQueue(m Memory, linked bool) *RecvQueue {
-	return &RecvQueue{queue: queue{Memory: m}, linked: linked}
+	return &RecvQueue{queue: queue{Memory: m, bits: recvCount}, linked: linked}
 }
 
 // Reset returns to the first entry, as the driver does when its QP is reset.
@@ -70,6 +70,11 @@ func (q *RecvQueue) prefetch(slot int) *diag.Failure {
 	q.aheadFor = 0
 	if q.Shape.Entries() == 0 {
 		return nil
+	}
+	if q.Waiting() == 0 {
+		if failure := q.RefreshRecord(); failure != nil {
+			return failure
+		}
 	}
 	if q.Waiting() == 0 {
 		if failure := q.ReadRecord(); failure != nil || q.Waiting() == 0 {

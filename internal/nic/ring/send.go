@@ -12,7 +12,7 @@ type SendQueue struct {
 }
 
 // NewSendQueue returns the queue at m.
-func NewSendQueue(m Memory) *SendQueue { return &SendQueue{queue: queue{Memory: m}} }
+func NewSendQueue(m Memory) *SendQueue { return &SendQueue{queue: queue{Memory: m, bits: sendCount}} }
 
 // Reset returns to the first block, as the driver does when its QP is reset.
 func (q *SendQueue) Reset() { q.fetched, q.record = 0, mlx5.DoorbellRecord{} }
@@ -31,6 +31,7 @@ func (q *SendQueue) Fetch(scratch []byte, take func(index uint16, wqe []byte)) *
 		q.record.SetSendBlocks(q.fetched)
 		return ErrWildDoorbell.Because("the send doorbell record says %d, which is %d blocks ahead of the card in a ring of %d", posted, waiting, q.Shape.Entries())
 	}
+	room := scratch
 	all := waiting*mlx5.BlockSize <= len(scratch)
 	if all {
 		scratch = scratch[:waiting*mlx5.BlockSize]
@@ -45,6 +46,16 @@ func (q *SendQueue) Fetch(scratch []byte, take func(index uint16, wqe []byte)) *
 		n := min(max(ctrl.Blocks(), 1)*mlx5.BlockSize, mlx5.MaxSendWQE)
 		if n > len(scratch) && !all {
 			break
+		}
+		if n > len(scratch) {
+			// The count ends within a WQE. It may only have fallen short.
+			before := q.Waiting()
+			if failure := q.ReadRecord(); failure != nil {
+				return failure
+			}
+			if q.Waiting() > before {
+				return q.Fetch(room, take)
+			}
 		}
 		n = min(n, len(scratch))
 		take(q.fetched, scratch[:n])

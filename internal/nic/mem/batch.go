@@ -1,5 +1,7 @@
 package mem
 
+import "slices"
+
 // A Batch is accesses to any number of spaces that wait to be made together,
 // in the order in which they were added. The zero value is empty.
 type Batch struct {
@@ -8,10 +10,10 @@ type Batch struct {
 	kept   []byte
 }
 
-// A share is the spans of one space, from the last share's end up to its own.
+// A share is a run of spans in one space.
 type share struct {
-	space Space
-	end   int
+	space      Space
+	start, end int
 }
 
 // Add queues an access at addr. data must last until the batch has run.
@@ -20,7 +22,7 @@ func (b *Batch) Add(space Space, addr uint64, data []byte) {
 	if n := len(b.shares); n > 0 && b.shares[n-1].space == space {
 		b.shares[n-1].end = len(b.spans)
 	} else {
-		b.shares = append(b.shares, share{space, len(b.spans)})
+		b.shares = append(b.shares, share{space, len(b.spans) - 1, len(b.spans)})
 	}
 }
 
@@ -39,6 +41,15 @@ func (b *Batch) Keep(data []byte) []byte {
 
 // Len returns how many accesses are queued.
 func (b *Batch) Len() int { return len(b.spans) }
+
+// Truncate forgets all but the first n accesses.
+func (b *Batch) Truncate(n int) {
+	b.spans = b.spans[:n]
+	b.shares = slices.DeleteFunc(b.shares, func(s share) bool { return s.start >= n })
+	if last := len(b.shares) - 1; last >= 0 {
+		b.shares[last].end = n
+	}
+}
 
 // Read fills the queued spans and empties the batch. It stops at the first that
 // fails, and returns its index.

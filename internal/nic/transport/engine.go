@@ -70,6 +70,7 @@ func (e *Engine) Busy() bool { return e.ready != nil || len(e.acking) > 0 }
 // behind bulk data; then QPs take turns until Out is full.
 func (e *Engine) Transmit() {
 	e.round++
+	e.Out.abandoned = 0
 	for _, q := range e.acking {
 		q.listedAck = false
 		q.sendAck()

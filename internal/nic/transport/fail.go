@@ -44,6 +44,8 @@ func protectionFault(why *diag.Failure) *fault {
 		f.vendor = mlx5.VendorOutsideRegion
 	case mkey.ErrAccess:
 		f.vendor = mlx5.VendorNoLocalWrite
+	case mkey.ErrFault:
+		f.vendor = mlx5.VendorPageFault
 	}
 	return f
 }

@@ -25,18 +25,33 @@ type Outbox struct {
 	buf     []byte
 	lent    []byte // holds the last packets taken, which the link may yet bring back
 
-	burst   []draft
-	burstAt int // in buf
-	reads   mem.Batch
+	burst     []draft
+	burstAt   int // in buf
+	reads     mem.Batch
+	abandoned int // bytes that this round has laid out and will never send
 }
 
-// draft is a packet whose payload has yet to be read. It is small enough for Go
-// to keep in registers.
+// draft is a packet whose payload has yet to be read.
 type draft struct {
 	bytes     []byte
 	psn       roce.PSN
 	multicast bool
-	firstRead uint16
+	before    Mark
+}
+
+// A Mark is how far a burst had come at some moment.
+type Mark struct{ drafts, bytes, reads int32 }
+
+// Mark returns the point to which Rollback can return, until the burst is sealed.
+func (o *Outbox) Mark() Mark {
+	return Mark{int32(len(o.burst)), int32(len(o.buf)), int32(o.reads.Len())}
+}
+
+// Rollback drops every packet drafted since m, with its bytes and its queued reads.
+func (o *Outbox) Rollback(m Mark) {
+	o.abandoned += len(o.buf) - int(m.bytes)
+	o.burst, o.buf = o.burst[:m.drafts], o.buf[:m.bytes]
+	o.reads.Truncate(min(int(m.reads), o.reads.Len()))
 }
 
 // Packets returns those that the link has not taken.
@@ -50,7 +65,10 @@ func (o *Outbox) Taken(n int) {
 	}
 }
 
-func (o *Outbox) full() bool { return len(o.buf) >= outboxBytes || len(o.packets) >= outboxPackets }
+// full ends a round. Abandoned bytes count, so that a round is short even if it sends nothing.
+func (o *Outbox) full() bool {
+	return len(o.buf)+o.abandoned >= outboxBytes || len(o.packets) >= outboxPackets
+}
 
 func (o *Outbox) burstFull() bool {
 	return len(o.buf)-o.burstAt >= burstBytes || len(o.burst) >= burstPackets
@@ -58,36 +76,32 @@ func (o *Outbox) burstFull() bool {
 
 // draft adds p to the burst, and returns the hole for its n bytes of payload.
 func (o *Outbox) draft(p *roce.Packet, n int) (payload []byte) {
-	start := len(o.buf)
+	before := o.Mark()
 	o.buf, payload = p.Layout(o.buf, n)
-	o.burst = append(o.burst, draft{o.buf[start:], p.PSN, p.Dst.IsMulticast(), uint16(o.reads.Len())})
+	o.burst = append(o.burst, draft{o.buf[before.bytes:], p.PSN, p.Dst.IsMulticast(), before})
 	return payload
 }
 
-// withdraw takes the last draft back. Reads into it may stay: they are harmless.
-func (o *Outbox) withdraw() { o.burst = o.burst[:len(o.burst)-1] }
-
-// gather reads the burst's payloads. If one cannot be read, its packet and all
-// after it are withdrawn, and gather returns that packet's PSN.
-func (o *Outbox) gather() (roce.PSN, error) {
+// gather reads the burst's payloads. If one cannot be read, it rolls back to just
+// before that packet, and returns it.
+func (o *Outbox) gather() (failed draft, err error) {
 	read, err := o.reads.Read()
-	if err == nil || len(o.burst) == 0 {
-		return 0, nil
+	if err != nil {
+		after := sort.Search(len(o.burst), func(i int) bool { return int(o.burst[i].before.reads) > read })
+		failed = o.burst[after-1]
+		o.Rollback(failed.before)
 	}
-	bad := sort.Search(len(o.burst), func(i int) bool { return int(o.burst[i].firstRead) > read }) - 1
-	psn := o.burst[bad].psn
-	o.burst = o.burst[:bad]
-	return psn, err
+	return failed, err
 }
 
 // seal ends a burst that port sends for a QP, which from names for traces.
 func (e *Engine) seal(port *Port, from diag.Trace) {
 	o := &e.Out
+	if port.Down && len(o.burst) > 0 {
+		port.Counters[diag.XmitDiscards] += uint64(len(o.burst))
+		o.Rollback(o.burst[0].before)
+	}
 	for _, d := range o.burst {
-		if port.Down {
-			port.Counters[diag.XmitDiscards]++
-			continue
-		}
 		roce.Seal(d.bytes)
 		o.packets = append(o.packets, d.bytes)
 		port.Counters[diag.XmitPackets]++

@@ -23,12 +23,13 @@ var (
 // fetched only as its packets are sent, so nothing is ever buffered.
 type reply struct {
 	psn, end  roce.PSN
+	next      roce.PSN // of the packet to send; all else stays as the request had it
+	drafted   Mark     // the outbox after its latest packet
 	messages  uint32
 	duplicate bool
 
-	left     roce.RETH // of a READ
+	source   roce.RETH // of a READ
 	by       mkey.User
-	begun    bool
 	isAtomic bool
 	original uint64
 }
@@ -65,7 +66,7 @@ func (q *QP) takeRead(p *roce.Packet, receiver *Receiver) *refusal {
 		return invalid(errTooLong.Because("a READ of %d bytes is more than max_msg_sz, %d", p.RETH.Len, MaxMessage))
 	}
 	r := q.readReply(p, receiver)
-	if _, failure := q.locate(&r, int(p.RETH.Len)); failure != nil {
+	if _, failure := q.locate(&r, 0, int(p.RETH.Len)); failure != nil {
 		return denied(failure)
 	}
 	q.count(diag.RxReadRequests)
@@ -75,15 +76,15 @@ func (q *QP) takeRead(p *roce.Packet, receiver *Receiver) *refusal {
 }
 
 func (q *QP) readReply(p *roce.Packet, receiver *Receiver) reply {
-	return reply{psn: p.PSN, end: p.PSN.Add(q.packetsFor(int(p.RETH.Len))), messages: q.messages, left: p.RETH, by: q.remoteUser(receiver)}
+	return reply{psn: p.PSN, end: p.PSN.Add(q.packetsFor(int(p.RETH.Len))), messages: q.messages, source: p.RETH, by: q.remoteUser(receiver)}
 }
 
-// locate returns where the next n bytes of a READ lie. An empty READ checks no key.
-func (q *QP) locate(r *reply, n int) (mkey.Place, *diag.Failure) {
+// locate returns where n bytes of a READ lie. An empty READ checks no key.
+func (q *QP) locate(r *reply, offset, n int) (mkey.Place, *diag.Failure) {
 	if n == 0 {
 		return mkey.Place{Space: mem.Null{}}, nil
 	}
-	return q.port.Keys.Resolve(mkey.Request{Key: r.left.RKey, Addr: r.left.Addr, Len: uint64(n), Needs: qp.RemoteRead}, r.by)
+	return q.port.Keys.Resolve(mkey.Request{Key: r.source.RKey, Addr: r.source.Addr + uint64(offset), Len: uint64(n), Needs: qp.RemoteRead}, r.by)
 }
 
 func (q *QP) takeAtomic(p *roce.Packet, receiver *Receiver) *refusal {
@@ -163,6 +164,7 @@ func (q *QP) repeat(p *roce.Packet) {
 
 // queueReply keeps replies in the order of their PSNs, and one for each request.
 func (q *QP) queueReply(r reply) {
+	r.next = r.psn
 	i, queued := slices.BinarySearchFunc(q.replies, r.end, func(o reply, end roce.PSN) int { return o.end.Sub(end) })
 	switch {
 	case queued:
@@ -183,14 +185,19 @@ func (q *QP) sendReplies() (more bool) {
 	var failure *diag.Failure
 	for done < len(q.replies) && !out.burstFull() && failure == nil {
 		r := &q.replies[done]
-		if failure = q.sendReply(r); r.psn == r.end {
+		failure = q.sendReply(r)
+		r.drafted = out.Mark()
+		if r.next == r.end {
 			done++
 		}
 	}
-	if psn, err := out.gather(); err != nil {
+	if failed, err := out.gather(); err != nil {
 		failure = unreadable(err)
-		done = slices.IndexFunc(q.replies, func(r reply) bool { return r.end.Sub(psn) > 0 })
-		q.replies[done].psn = psn
+		done = slices.IndexFunc(q.replies, func(r reply) bool { return r.drafted.drafts > failed.before.drafts })
+		q.replies[done].next = failed.psn
+		for i := done + 1; i < len(q.replies); i++ {
+			q.replies[i].next = q.replies[i].psn // their packets went with the rollback
+		}
 	}
 	q.seal()
 
@@ -203,7 +210,7 @@ func (q *QP) sendReplies() (more bool) {
 		done, q.owesAck = len(q.replies), false
 		q.Fail(failure)
 	default:
-		q.refuse(denied(failure), q.replies[done].psn)
+		q.refuse(denied(failure), q.replies[done].next)
 		done = len(q.replies)
 	}
 	q.replies = slices.Delete(q.replies, 0, done)
@@ -213,21 +220,20 @@ func (q *QP) sendReplies() (more bool) {
 
 // sendReply sends the next packet of r.
 func (q *QP) sendReply(r *reply) *diag.Failure {
-	op, n := roce.AtomicAck, min(int(r.left.Len), q.mtu())
+	offset := r.next.Sub(r.psn) * q.mtu()
+	op, n := roce.AtomicAck, min(int(r.source.Len)-offset, q.mtu())
 	if !r.isAtomic {
-		op = seriesOf[mlx5.OpRead].at(!r.begun, r.psn.Add(1) == r.end)
+		op = seriesOf[mlx5.OpRead].at(r.next == r.psn, r.next.Add(1) == r.end)
 	}
-	place, failure := q.locate(r, n)
+	place, failure := q.locate(r, offset, n)
 	if failure != nil {
 		return failure
 	}
-	p := q.newPacket(op, r.psn)
+	p := q.newPacket(op, r.next)
 	p.AETH, p.Original = roce.AETH{Syndrome: roce.AckNoCredits, MSN: r.messages}, r.original
 	if payload := q.e.Out.draft(p, n); n > 0 {
 		q.e.Out.reads.Add(place.Space, place.Addr, payload)
 	}
-	r.psn, r.begun = r.psn.Add(1), true
-	r.left.Addr += uint64(n)
-	r.left.Len -= uint32(n)
+	r.next = r.next.Add(1)
 	return nil
 }

@@ -64,10 +64,10 @@ func (q *QP) sendRequests() (more bool) {
 		}
 		more = out.burstFull()
 	}
-	if psn, err := out.gather(); errors.Is(err, mem.ErrGone) {
+	if failed, err := out.gather(); errors.Is(err, mem.ErrGone) {
 		broken = ring.ErrProcessGone.Because("%v", err)
 	} else if err != nil {
-		q.stopAt(psn, err)
+		q.stopAt(failed.psn, err)
 	}
 	q.seal()
 	if broken != nil {
@@ -186,8 +186,9 @@ func (q *QP) sendData(w *work, window int) *fault {
 			return f
 		}
 	}
+	before := q.e.Out.Mark()
 	if failure := q.gather(w.Data, offset, q.e.Out.draft(p, min(w.size-offset, q.mtu()))); failure != nil {
-		q.e.Out.withdraw()
+		q.e.Out.Rollback(before)
 		return protectionFault(failure)
 	}
 	q.next = q.next.Add(1)

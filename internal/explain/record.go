@@ -70,9 +70,6 @@ type End struct {
 	GID    roce.GID `json:"gid,omitzero"`
 }
 
-// Unasked reports whether e is explained to a user who has not asked for everything.
-func Unasked(e diag.Event) bool { return !e.Echo && !e.Failure.Reason.Routine }
-
 // Text explains e on two or three lines, without a newline at the end.
 func Text(e diag.Event) string { return failureRecord(&e).String() }
 

@@ -55,9 +55,8 @@ type entry struct {
 }
 
 type likeness struct {
-	reason        *diag.Reason
-	what, outcome string
-	pid           int
+	reason, what, outcome string
+	pid                   int
 }
 
 type alike struct{ count, last int }
@@ -154,7 +153,7 @@ func (s *Subscription) addFailure(e diag.Event) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	like := likeness{e.Failure.Reason, e.What, e.Outcome, e.PID}
+	like := likeness{e.Failure.Reason.Name, e.What, e.Outcome, e.PID}
 	if a := s.alike[like]; a.count == maxAlike {
 		s.queue[a.last].more++
 		return

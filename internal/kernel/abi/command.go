@@ -44,9 +44,6 @@ type AsyncEvent struct {
 	_         uint32
 }
 
-// EventDeviceFatal is the asynchronous event of a device that has failed.
-const EventDeviceFatal = 8 // IBV_EVENT_DEVICE_FATAL
-
 // CompEvent is struct ib_uverbs_comp_event_desc.
 type CompEvent struct {
 	CQHandle uint64 // the user handle

@@ -37,7 +37,7 @@ func (d *Device) CreateCQ(size int) (*CQ, error) {
 		}
 		c.ring = cq.NewRing(size)
 		cqes, record := c.ring.Memory()
-		m := ring.Memory{Space: &d.heap, Buffer: d.heap.Map(cqes), Record: d.heap.Map(record), Shape: c.ring.Shape()}
+		m := ring.Memory{Space: d.space, Buffer: d.heap.Map(cqes), Record: d.heap.Map(record), Shape: c.ring.Shape()}
 		if c.card, err = d.ctx.CreateCQ(nic.CQConfig{Memory: m, OnCompletion: c.handleCompletion, OnEvent: c.handleEvent}); err != nil {
 			d.heap.Unmap(m.Buffer)
 			d.heap.Unmap(m.Record)

@@ -22,6 +22,7 @@ type Device struct {
 
 	// The fabric's lock guards the rest, and all the driver's state in other types.
 	heap      mem.Heap
+	space     mem.Space            // the card's way to heap
 	queues    map[uint32]completer // by the user index that CQEs carry
 	lastIndex uint32
 	cqs       map[*CQ]struct{}
@@ -37,6 +38,7 @@ type Device struct {
 
 func openDevice(f *Fabric, card *nic.Device) (d *Device, err error) {
 	d = &Device{fabric: f, card: card, queues: map[uint32]completer{}, cqs: map[*CQ]struct{}{}}
+	d.space = &d.heap
 	d.ctx, err = card.Open(0, d.handleEvent)
 	return d, err
 }

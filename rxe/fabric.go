@@ -19,6 +19,7 @@ import (
 
 	"github.com/rxed/rxed/internal/host"
 	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/nic/mem"
 	"github.com/rxed/rxed/roce"
 )
 
@@ -66,6 +67,11 @@ type Fabric struct {
 
 func init() {
 	host.Of = func(fabric any) *host.Host { return fabric.(*Fabric).host }
+	host.WrapMemory = func(fabric any, wrap func(mem.Space) mem.Space) {
+		for _, d := range fabric.(*Fabric).devices {
+			d.space = wrap(d.space)
+		}
+	}
 	host.ContextsOf = func(fabric any) (contexts []*nic.Context) {
 		for _, d := range fabric.(*Fabric).devices {
 			contexts = append(contexts, d.ctx)
@@ -119,8 +125,10 @@ func (f *Fabric) Now() time.Duration {
 	return f.host.Timers.Now()
 }
 
-// Sleep lets d pass on the fabric's clock.
-func (f *Fabric) Sleep(ctx context.Context, d time.Duration) error { return f.host.Sleep(ctx, d) }
+// Sleep lets d pass on the fabric's clock. It fails if the fabric closes first.
+func (f *Fabric) Sleep(ctx context.Context, d time.Duration) error {
+	return public(f.host.Sleep(ctx, d))
+}
 
 // Close stops the devices and closes the link. Outstanding work is flushed, and
 // calls that wait return. The error, if any, is that of the link or the capture.

@@ -68,7 +68,7 @@ func (pd *PD) Register(buf []byte, access qp.Access) (*MR, error) {
 		if mr.mapped = d.heap.Map(buf); access&qp.ZeroBased == 0 {
 			mr.addr = mr.mapped
 		}
-		mr.card, err = pd.card.Register(nic.Region{Space: &d.heap, Addr: mr.mapped, IOVA: mr.addr, Len: uint64(len(buf)), Access: access})
+		mr.card, err = pd.card.Register(nic.Region{Space: d.space, Addr: mr.mapped, IOVA: mr.addr, Len: uint64(len(buf)), Access: access})
 		if err != nil {
 			d.heap.Unmap(mr.mapped)
 			return err

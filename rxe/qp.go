@@ -80,8 +80,8 @@ func (q *QP) create(config nic.QPConfig) (err error) {
 	q.recvs.buf, q.recvs.record, q.sends.buf = buf[:sendAt], q.record, buf[sendAt:recordAt]
 
 	record := q.mapped + uint64(recordAt)
-	config.Recv = ring.Memory{Space: &d.heap, Buffer: q.mapped, Record: record, Shape: q.recvs.shape}
-	config.Send = ring.Memory{Space: &d.heap, Buffer: q.mapped + uint64(sendAt), Record: record, Shape: q.sends.shape}
+	config.Recv = ring.Memory{Space: d.space, Buffer: q.mapped, Record: record, Shape: q.recvs.shape}
+	config.Send = ring.Memory{Space: d.space, Buffer: q.mapped + uint64(sendAt), Record: record, Shape: q.sends.shape}
 	config.Type, config.Caps, config.BlockOwnMulticast = q.config.Type, q.config.Caps, q.config.BlockOwnMulticast
 	config.UserIndex, config.OnEvent = d.newUserIndex(), q.handleEvent
 	if q.config.SendCQ != nil {

@@ -54,7 +54,7 @@ func (s *SRQ) create(pd *PD, config SRQConfig) (err error) {
 	}
 
 	card := nic.SRQConfig{
-		Memory:  ring.Memory{Space: &d.heap, Buffer: s.mapped, Record: s.mapped + uint64(size), Shape: q.shape},
+		Memory:  ring.Memory{Space: d.space, Buffer: s.mapped, Record: s.mapped + uint64(size), Shape: q.shape},
 		OnEvent: func(event diag.Async) { d.events.put(Event{Type: EventType(event), SRQ: s}) },
 	}
 	if config.XRCD != nil {

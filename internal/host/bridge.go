@@ -1,6 +1,9 @@
 package host
 
-import "github.com/rxed/rxed/internal/nic"
+import (
+	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/nic/mem"
+)
 
 // These look behind an *rxe.Fabric, for rxetest and our own tests. Package rxe
 // sets them, and so exports nothing for them.
@@ -9,4 +12,6 @@ var (
 	Of func(fabric any) *Host
 	// ContextsOf returns what owns the objects of its Go API, one for each device.
 	ContextsOf func(fabric any) []*nic.Context
+	// WrapMemory puts something between each device and the memory of its new objects.
+	WrapMemory func(fabric any, wrap func(mem.Space) mem.Space)
 )

@@ -46,7 +46,7 @@ func (c *Context) CreateCQ(config CQConfig) (*CQ, error) {
 	f := c.Device.fabric
 	queue, err := ring.NewCQ(config.Memory, &f.Writer, &f.Timers, config.OnCompletion)
 	if err != nil {
-		return nil, errFault.Because("the doorbell record at %#x is %v", config.Record, err)
+		return nil, ErrNotPinnable.Because("the doorbell record at %#x is %v", config.Record, err)
 	}
 	cq := &CQ{CQ: queue, Number: c.Device.number(kindCQ), onEvent: config.OnEvent}
 	cq.IgnoreOverrun, cq.OnFailure = config.IgnoreOverrun, func() { f.Later(cq.spreadFailure) }

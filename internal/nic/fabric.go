@@ -7,6 +7,7 @@ package nic
 
 import (
 	"cmp"
+	"context"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -49,6 +50,9 @@ type Fabric struct {
 	waiters atomic.Int32
 	runner  runner
 
+	lifetime    context.Context // ends at Close
+	endLifetime context.CancelCauseFunc
+
 	link    tap.Link
 	devices []*Device
 	owners  atomic.Pointer[map[roce.GID]*Device] // replaced whole, so that links can read it
@@ -67,6 +71,7 @@ type Fabric struct {
 // New returns a fabric with no devices and no link. Start sets it going.
 func New(config Config) *Fabric {
 	f := &Fabric{config: config, epoch: time.Now(), groups: map[roce.GID]*group{}, pinned: map[int]uint64{}}
+	f.lifetime, f.endLifetime = context.WithCancelCause(context.Background())
 	f.TimeScale = cmp.Or(config.TimeScale, 1)
 	f.Writer.Lost = f.reportLost
 	f.counterLag = f.Timers.New(f.publishCounters)

@@ -26,6 +26,8 @@ type Region struct {
 	Access qp.Access
 	// DM is the device memory that Space stands for, if it does.
 	DM *DM
+	// PinError is what came of faulting its pages in, which is done without the lock.
+	PinError error
 }
 
 // MR is a memory region.
@@ -115,9 +117,11 @@ func (c *Context) checkRegion(r *Region, unpinned uint64) error {
 	}
 	switch err := r.Space.Check(r.Addr, r.Len, r.Access&writable != 0); {
 	case errors.Is(err, mem.ErrReadOnly):
-		return errFault.Because("some of the %d bytes at %#x are %v, and %v needs them writable", r.Len, r.Addr, err, r.Access&writable)
+		return ErrNotPinnable.Because("some of the %d bytes at %#x are %v, and %v needs them writable", r.Len, r.Addr, err, r.Access&writable)
 	case err != nil:
-		return errFault.Because("some of the %d bytes at %#x are %v", r.Len, r.Addr, err)
+		return ErrNotPinnable.Because("some of the %d bytes at %#x are %v", r.Len, r.Addr, err)
+	case r.PinError != nil:
+		return errNoPages.Because("some of the %d bytes at %#x are %v", r.Len, r.Addr, r.PinError)
 	}
 	return nil
 }

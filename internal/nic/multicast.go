@@ -21,6 +21,9 @@ type group struct {
 func (q *QP) Attach(gid roce.GID) error {
 	d, f := q.device, q.device.fabric
 	g := f.groups[gid]
+	if err := q.ctx.checkOwn(q); err != nil {
+		return err
+	}
 	switch {
 	case d.failure != nil:
 		return d.failure
@@ -48,6 +51,9 @@ func (q *QP) Attach(gid roce.GID) error {
 
 // Detach undoes Attach.
 func (q *QP) Detach(gid roce.GID) error {
+	if err := q.ctx.checkOwn(q); err != nil {
+		return err
+	}
 	if !slices.Contains(q.groups, gid) {
 		return errBadGroup.Because("the QP is not attached to %v", gid)
 	}
@@ -62,7 +68,9 @@ func (q *pair) leave(gid roce.GID) {
 	g.members, q.groups = without(g.members, q), without(q.groups, gid)
 	if len(g.members) == 0 {
 		delete(f.groups, gid)
-		f.link.Leave(gid.Addr())
+		if !f.runner.closed {
+			f.link.Leave(gid.Addr())
+		}
 		q.device.notify(GroupDeleted, gid, g.pkey)
 	}
 }

@@ -10,7 +10,12 @@ import (
 )
 
 var (
-	errFault   = &diag.Reason{Name: "memory_not_pinnable", Errno: syscall.EFAULT}
+	// ErrNotPinnable is the reason when Linux could not pin some memory.
+	ErrNotPinnable = &diag.Reason{Name: "memory_not_pinnable", Errno: syscall.EFAULT}
+	errNoPages     = &diag.Reason{
+		Name: "memory_not_pinnable", Errno: syscall.EFAULT,
+		Fix: "make the file as long as its mapping, and its file system large enough: a container's /dev/shm has 64 MiB",
+	}
 	errMemlock = &diag.Reason{
 		Name: "memlock_exceeded", Errno: syscall.ENOMEM,
 		Fix: "raise the limit (on a real host, ulimit -l or LimitMEMLOCK), or register less",
@@ -55,7 +60,7 @@ func (c *Context) checkRings(rings ...*ring.Memory) ([]pin, error) {
 			continue
 		}
 		if err := m.Check(); err != nil {
-			return nil, errFault.Because("the queue's buffer at %#x, or its doorbell record at %#x, is %v", m.Buffer, m.Record, err)
+			return nil, ErrNotPinnable.Because("the queue's buffer at %#x, or its doorbell record at %#x, is %v", m.Buffer, m.Record, err)
 		}
 		p := pin{m.Space, pagesOf(m.Buffer, uint64(m.Shape.Size()))}
 		pins, total = append(pins, p), total+p.bytes

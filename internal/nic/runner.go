@@ -3,6 +3,7 @@ package nic
 import (
 	"errors"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/rxed/rxed/tap"
@@ -13,6 +14,7 @@ type runner struct {
 	linkFD  int
 	sleeper *sleeper
 	done    chan struct{}
+	closing sync.Once
 	closed  bool
 
 	pace
@@ -39,25 +41,29 @@ func (f *Fabric) Start(link tap.Link) error {
 }
 
 // Close sends what is still owed, fails every device and closes the link. It
-// takes the lock.
-func (f *Fabric) Close() error {
+// takes the lock. A second call waits for the first.
+func (f *Fabric) Close() (err error) {
+	f.runner.closing.Do(func() { err = f.close() })
+	return err
+}
+
+func (f *Fabric) close() (err error) {
 	r := &f.runner
 	f.Lock()
-	if r.closed {
-		f.Unlock()
-		return nil
-	}
 	f.Settle()
 	for _, d := range f.devices {
 		d.halt(errShutDown.Because("%s has been shut down", d.Name))
 	}
 	r.closed, r.stirred = true, true
 	f.Unlock()
-	if r.done == nil {
-		return f.link.Close()
+	f.endLifetime(errShutDown.Because("the fabric has been shut down"))
+	if r.done != nil {
+		<-r.done
+		err = r.sleeper.close()
 	}
-	<-r.done
-	return errors.Join(r.sleeper.close(), f.link.Close())
+	f.Lock() // verbs that leave a multicast group use the link too
+	defer f.Unlock()
+	return errors.Join(err, f.link.Close())
 }
 
 func (f *Fabric) run() {

@@ -67,6 +67,9 @@ func (s *SRQ) Limit() int { return s.Queue.Limit }
 
 // Arm asks for one event when a receive leaves fewer than limit in the SRQ.
 func (s *SRQ) Arm(limit int) error {
+	if err := s.ctx.checkOwn(s); err != nil {
+		return err
+	}
 	if size := s.Queue.Shape.Entries() - 1; limit < 0 || limit > size {
 		return errSRQLimit.Because("srq_limit is %d, but the SRQ holds %d", limit, size)
 	}

@@ -31,13 +31,18 @@ func (f *Fabric) Execute(call Call, run func() error) (err error) {
 	if err == nil {
 		err = run()
 	}
+	f.ReportRefusal(call, err)
+	return err
+}
+
+// ReportRefusal publishes the failure of a call, if err is a *diag.Failure.
+func (f *Fabric) ReportRefusal(call Call, err error) {
 	if failure, ok := errors.AsType[*diag.Failure](err); ok {
 		f.Publish(diag.Event{
 			Kind: diag.VerbRefused, Device: call.Device, PID: call.PID, QPN: call.QPN,
 			What: call.Verb, Outcome: diag.ErrnoName(diag.Errno(err)), Failure: failure,
 		})
 	}
-	return err
 }
 
 // Do takes the lock and executes a verb of c's.

@@ -69,8 +69,12 @@ func (f *Fabric) advance() bool {
 	return ok
 }
 
-// Sleep lets d pass on the fabric's clock. The caller must not hold the lock.
+// Sleep lets d pass on the fabric's clock, unless the fabric closes first. The caller
+// must not hold the lock.
 func (f *Fabric) Sleep(ctx context.Context, d time.Duration) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(f.lifetime, func() { cancel(context.Cause(f.lifetime)) })()
 	over := make(chan struct{})
 	f.Lock()
 	t := f.Timers.After(d, func() { close(over) })

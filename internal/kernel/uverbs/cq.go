@@ -1,6 +1,7 @@
 package uverbs
 
 import (
+	"cmp"
 	"syscall"
 	"time"
 
@@ -36,6 +37,14 @@ func (cq *completionQueue) forget(f *file) any {
 func (r *request) ring(buffer, record uint64, shape mlx5.Ring) ring.Memory {
 	if !r.closed && r.pages.holds(r.proc.Mem, buffer) {
 		r.fail(errContiguous.Because("libmlx5 has been told to map its queues from the device, which rxed cannot serve"))
+	}
+	if r.err != nil {
+		return ring.Memory{Shape: shape}
+	}
+	// Linux pins a queue as it does a region.
+	err := cmp.Or(r.proc.Mem.Populate(buffer, uint64(shape.Size())), r.proc.Mem.Populate(record, 1))
+	if err != nil {
+		r.fail(nic.ErrNotPinnable.Because("some of the queue's %d bytes at %#x are %v", shape.Size(), buffer, err))
 	}
 	return ring.Memory{Space: r.proc.Mem, Buffer: buffer, Record: record, Shape: shape}
 }

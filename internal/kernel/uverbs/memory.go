@@ -72,11 +72,24 @@ func (r *request) userRegion(start, length, iova uint64) nic.Region {
 	return nic.Region{Space: r.proc.Mem, Addr: start, Len: length, IOVA: iova}
 }
 
+// populate faults in the pages of a region that Linux would pin. That can take any
+// time, and the file's other commands go on meanwhile. So it comes before any lookup
+// of a handle that the verb keeps.
+func (r *request) populate(memory *nic.Region) {
+	if r.err != nil || memory.Access&qp.OnDemand != 0 {
+		return
+	}
+	r.mu.Unlock()
+	defer r.mu.Lock()
+	memory.PinError = r.proc.Mem.Populate(memory.Addr, memory.Len)
+}
+
 func registerMR(r *request) error {
 	cmd := input[abi.RegMR](r, abi.CoreIn)
-	pd := lookup[*nic.PD](r, "pd", cmd.PDHandle)
 	memory := r.userRegion(cmd.Start, cmd.Length, cmd.IOVA)
 	memory.Access = access(cmd.AccessFlags)
+	r.populate(&memory)
+	pd := lookup[*nic.PD](r, "pd", cmd.PDHandle)
 	return r.do(func() error {
 		h, key, err := r.register(pd, memory)
 		r.output(abi.CoreOut, abi.RegMRResp{MRHandle: uint32(h), LKey: key, RKey: key})
@@ -86,21 +99,16 @@ func registerMR(r *request) error {
 
 func reregisterMR(r *request) error {
 	cmd := input[abi.ReregMR](r, abi.CoreIn)
+	var memory nic.Region
+	if mr := lookup[*region](r, "mr", cmd.MRHandle); mr != nil {
+		memory = r.changedRegion(mr, &cmd)
+	}
+	if memory.Space == r.proc.Mem {
+		r.populate(&memory)
+	}
 	mr := lookup[*region](r, "mr", cmd.MRHandle)
 	return r.do(func() error {
-		pd, memory := mr.PD, mr.Region
-		switch {
-		case cmd.Flags == 0 || cmd.Flags&^(abi.ReregTranslation|abi.ReregPD|abi.ReregAccess) != 0:
-			return errBadRereg.Because("flags is %#x, and must name the translation, the PD or the access", cmd.Flags)
-		case memory.DM != nil:
-			return errBadRereg.Because("%s is in device memory", mr.String())
-		}
-		if cmd.Flags&abi.ReregTranslation != 0 {
-			memory = r.userRegion(cmd.Start, cmd.Length, cmd.IOVA)
-		}
-		if memory.Access = mr.Region.Access; cmd.Flags&abi.ReregAccess != 0 {
-			memory.Access = access(cmd.AccessFlags)
-		}
+		pd := mr.PD
 		if cmd.Flags&abi.ReregPD != 0 {
 			pd = lookup[*nic.PD](r, "pd", cmd.PDHandle)
 		}
@@ -110,6 +118,24 @@ func reregisterMR(r *request) error {
 		r.output(abi.CoreOut, abi.ReregMRResp{LKey: mr.Key(), RKey: mr.Key()})
 		return mr.Reregister(pd, memory)
 	})
+}
+
+// changedRegion returns the memory and the rights that cmd gives mr.
+func (r *request) changedRegion(mr *region, cmd *abi.ReregMR) nic.Region {
+	memory := mr.Region
+	switch {
+	case cmd.Flags == 0 || cmd.Flags&^(abi.ReregTranslation|abi.ReregPD|abi.ReregAccess) != 0:
+		r.fail(errBadRereg.Because("flags is %#x, and must name the translation, the PD or the access", cmd.Flags))
+	case memory.DM != nil:
+		r.fail(errBadRereg.Because("%s is in device memory", mr.String()))
+	case cmd.Flags&abi.ReregTranslation != 0:
+		memory = r.userRegion(cmd.Start, cmd.Length, cmd.IOVA)
+		memory.Access = mr.Region.Access
+	}
+	if cmd.Flags&abi.ReregAccess != 0 {
+		memory.Access = access(cmd.AccessFlags)
+	}
+	return memory
 }
 
 func queryMR(r *request) error {

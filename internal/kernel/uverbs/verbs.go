@@ -163,21 +163,42 @@ func (r *request) find() verb {
 	return v
 }
 
-// do runs act under the fabric's lock, unless an argument was bad, and copies
-// the outputs to the program.
+// do runs act under the fabric's lock, unless an argument was bad. It copies the
+// outputs to the program afterwards, since their pages may be slow to fault in.
 func (r *request) do(act func() error) error {
-	return r.owner.Do(r.verb, r.qpn, func() error {
+	err := r.owner.Do(r.verb, r.qpn, func() error {
 		if r.err == nil {
 			r.fail(act())
 		}
-		if r.commit(); r.err != nil && r.undo != nil {
-			r.undo()
-		}
-		if r.err != nil && r.proc.Mem.Gone() {
-			return errCallerGone.Because("the process ended during the call")
-		}
-		return r.err
+		return r.abandonOnError()
 	})
+	if err != nil {
+		return err
+	}
+	r.commit()
+	if r.err == nil {
+		return nil
+	}
+	fabric := r.device().Fabric()
+	fabric.Lock()
+	defer fabric.Unlock()
+	err = r.abandonOnError()
+	fabric.ReportRefusal(nic.Call{Verb: r.verb, Device: r.device().Name, PID: r.owner.PID, QPN: r.qpn}, err)
+	return err
+}
+
+// abandonOnError takes back what a failed request made, and returns its error.
+func (r *request) abandonOnError() error {
+	if r.err == nil {
+		return nil
+	}
+	if r.undo != nil {
+		r.undo()
+	}
+	if r.proc.Mem.Gone() {
+		return errCallerGone.Because("the process ended during the call")
+	}
+	return r.err
 }
 
 // refuse ends the request where explanations see it.

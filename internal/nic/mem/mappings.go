@@ -2,11 +2,14 @@ package mem
 
 import (
 	"bufio"
-	"bytes"
 	"io"
+	"iter"
 	"math"
 	"os"
+	"runtime"
 	"strconv"
+	"strings"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -16,14 +19,26 @@ import (
 type mapping struct {
 	start, end         uint64
 	readable, writable bool
+	file               string // the start of its path, or "" for private anonymous memory
 }
 
-// mappings looks addresses up in /proc/PID/maps.
-type mappings struct {
+// mapsFile is /proc/PID/maps, which is opened when it is first needed.
+type mapsFile struct {
+	mu   sync.Mutex
 	file *os.File
 }
 
-func (m *mappings) close() {
+func (p *Process) openMaps() (*os.File, error) {
+	p.maps.mu.Lock()
+	defer p.maps.mu.Unlock()
+	var err error
+	if p.maps.file == nil {
+		p.maps.file, err = p.openProcFile("maps")
+	}
+	return p.maps.file, err
+}
+
+func (m *mapsFile) close() {
 	if m.file != nil {
 		m.file.Close()
 	}
@@ -36,37 +51,53 @@ func (p *Process) Check(addr, n uint64, write bool) error {
 	if end < addr {
 		return ErrUnmapped
 	}
-	if p.maps.file == nil {
-		f, err := p.openProcFile("maps")
-		if err != nil {
-			return ErrGone
-		}
-		p.maps.file = f
+	if _, err := p.openMaps(); err != nil {
+		return ErrGone
 	}
-	var text *bufio.Scanner
-	for addr < end {
-		m, errno := p.maps.query(addr)
-		if errno != 0 && errno != unix.ENOENT {
-			if text == nil {
-				text = bufio.NewScanner(io.NewSectionReader(p.maps.file, 0, math.MaxInt64))
-			}
-			m = scanTo(text, addr)
-		}
+	for m := range p.mappingsOf(addr, end) {
 		switch {
-		case addr < m.start || addr >= m.end || !m.readable && !m.writable:
+		case !m.readable && !m.writable:
 			return ErrUnmapped
 		case write && !m.writable:
 			return ErrReadOnly
 		}
 		addr = m.end
 	}
+	if addr < end {
+		return ErrUnmapped
+	}
 	return nil
+}
+
+// mappingsOf yields the mappings that cover a range, as far as its first hole.
+func (p *Process) mappingsOf(addr, end uint64) iter.Seq[mapping] {
+	return func(yield func(mapping) bool) {
+		maps, err := p.openMaps()
+		var text *bufio.Scanner
+		for err == nil && addr < end {
+			m, errno := queryMapping(maps, addr)
+			if errno != 0 && errno != unix.ENOENT {
+				if text == nil {
+					text = bufio.NewScanner(io.NewSectionReader(maps, 0, math.MaxInt64))
+				}
+				m = scanTo(text, addr)
+			}
+			if addr < m.start || addr >= m.end || !yield(m) {
+				return
+			}
+			addr = m.end
+		}
+	}
 }
 
 // procmapQuery is the head of struct procmap_query, from <linux/fs.h>.
 type procmapQuery struct {
-	size, flags, addr    uint64
-	start, end, vmaFlags uint64
+	size, flags, addr     uint64
+	start, end, vmaFlags  uint64
+	_, _, inode           uint64 // the page size and the offset come first
+	_, _                  uint32 // the device
+	nameSize, buildIDSize uint32
+	name                  *[unix.PathMax]byte
 }
 
 const (
@@ -75,25 +106,45 @@ const (
 	procmapWritable   = 2
 )
 
-// query finds the mapping at addr without formatting all the others. It fails with
-// ENOENT if there is none, and otherwise before Linux 6.11 or in a sandbox.
-func (m *mappings) query(addr uint64) (mapping, unix.Errno) {
-	q := procmapQuery{size: uint64(unsafe.Sizeof(procmapQuery{})), addr: addr}
-	_, _, errno := unix.Syscall(unix.SYS_IOCTL, m.file.Fd(), procmapQueryIoctl, uintptr(unsafe.Pointer(&q)))
-	return mapping{q.start, q.end, q.vmaFlags&procmapReadable != 0, q.vmaFlags&procmapWritable != 0}, errno
+var nameBuffers = sync.Pool{New: func() any { return new([unix.PathMax]byte) }}
+
+// queryMapping finds the mapping at addr without formatting all the others. It fails
+// with ENOENT if there is none, and otherwise before Linux 6.11 or in a sandbox.
+func queryMapping(maps *os.File, addr uint64) (mapping, unix.Errno) {
+	name := nameBuffers.Get().(*[unix.PathMax]byte)
+	defer nameBuffers.Put(name)
+	q := procmapQuery{size: uint64(unsafe.Sizeof(procmapQuery{})), addr: addr, name: name, nameSize: unix.PathMax}
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, maps.Fd(), procmapQueryIoctl, uintptr(unsafe.Pointer(&q)))
+	runtime.KeepAlive(name)
+	m := mapping{
+		start: q.start, end: q.end,
+		readable: q.vmaFlags&procmapReadable != 0, writable: q.vmaFlags&procmapWritable != 0,
+	}
+	if q.inode != 0 {
+		m.file = unix.ByteSliceToString(name[:q.nameSize])
+	}
+	return m, errno
 }
 
-// scanTo returns the next mapping that ends after addr, or an empty one.
+// scanTo returns the next mapping that ends after addr, or an empty one. It passes
+// over the lines that smaps has between them.
 func scanTo(text *bufio.Scanner, addr uint64) mapping {
+	const rights, inode, path = 0, 3, 4 // the columns after the range
 	for text.Scan() {
-		start, rest, _ := bytes.Cut(text.Bytes(), []byte("-"))
-		end, perms, _ := bytes.Cut(rest, []byte(" "))
+		span, rest, _ := strings.Cut(text.Text(), " ")
+		start, end, _ := strings.Cut(span, "-")
 		var m mapping
-		if m.end, _ = strconv.ParseUint(string(end), 16, 64); m.end > addr {
-			m.start, _ = strconv.ParseUint(string(start), 16, 64)
-			m.readable, m.writable = perms[0] == 'r', perms[1] == 'w'
-			return m
+		m.end, _ = strconv.ParseUint(end, 16, 64)
+		if m.end <= addr {
+			continue
 		}
+		columns := strings.Fields(rest)
+		m.start, _ = strconv.ParseUint(start, 16, 64)
+		m.readable, m.writable = columns[rights][0] == 'r', columns[rights][1] == 'w'
+		if len(columns) > path && columns[inode] != "0" {
+			m.file = columns[path]
+		}
+		return m
 	}
 	return mapping{}
 }

@@ -16,12 +16,13 @@ import (
 // space. process_vm_readv and process_vm_writev take many ranges at once and
 // copy them only once, but Yama may forbid them, and they name a PID.
 type Process struct {
+	pid       int // 0 if it is in another PID namespace
 	dir, file *os.File
 	dirFD, fd int
 	holds     atomic.Int32
 
 	vm   vectored
-	maps mappings
+	maps mapsFile
 
 	// Scratch space of Read and Write.
 	pieces  []piece
@@ -37,7 +38,7 @@ func NewProcess(pid int, dir, file *os.File) *Process {
 	theirs, err1 := dir.Stat()
 	ours, err2 := os.Stat("/proc/" + strconv.Itoa(pid))
 	if err1 == nil && err2 == nil && os.SameFile(theirs, ours) {
-		p.vm.pid = pid
+		p.pid, p.vm.pid = pid, pid
 	}
 	return p
 }

@@ -8,6 +8,7 @@ import "errors"
 var (
 	ErrUnmapped = errors.New("not mapped")
 	ErrReadOnly = errors.New("mapped read-only")
+	ErrNoPages  = errors.New("in a file that has no pages for them")
 	ErrGone     = errors.New("the process has exited")
 )
 

@@ -19,6 +19,7 @@ const (
 type node struct {
 	*world
 	device *rxe.Device
+	memory *memory
 	pd     *rxe.PD
 	cq     *rxe.CQ
 
@@ -35,11 +36,18 @@ type posted struct {
 	buffer *buffer
 }
 
-func newNode(w *world, d *rxe.Device) *node {
+func newNode(w *world, d *rxe.Device, m *memory) *node {
 	return &node{
-		world: w, device: d, pd: must(d.AllocPD()), cq: must(d.CreateCQ(1023)),
+		world: w, device: d, memory: m, pd: must(d.AllocPD()), cq: must(d.CreateCQ(1023)),
 		senders: map[roce.QPN]func(*cq.Completion){}, receivers: map[roce.QPN]func(*cq.Completion, *buffer){},
 	}
+}
+
+// register tells the world's memory that buf holds payloads, and is no ring.
+func (n *node) register(buf []byte, access qp.Access) *rxe.MR {
+	mr := must(n.pd.Register(buf, access))
+	n.memory.mark(mr, payload)
+	return mr
 }
 
 func (n *node) longest() int { return 5*n.mtu.Bytes() + 1 }
@@ -113,7 +121,7 @@ type buffer struct {
 }
 
 func (n *node) newBuffer(size, pieces int) *buffer {
-	b := &buffer{mr: must(n.pd.Register(make([]byte, size+pieces+1), qp.LocalWrite))}
+	b := &buffer{mr: n.register(make([]byte, size+pieces+1), qp.LocalWrite)}
 	for end := size + pieces; pieces > 0; pieces-- {
 		length := size
 		if pieces > 1 {

@@ -65,7 +65,7 @@ func (w *world) connectReliably(kind qp.Type, a, b *node) {
 func (w *world) newReliable(kind qp.Type, from, to *node) *reliable {
 	r := &reliable{node: from, qp: from.createQP(kind, 2+w.IntN(30), 1+w.IntN(8)), window: must(to.pd.AllocMW())}
 	r.model = w.bytes(2 * from.longest())
-	r.target = must(to.pd.Register(bytes.Clone(r.model), everyRight))
+	r.target = to.register(bytes.Clone(r.model), everyRight)
 	from.senders[r.qp.Number()] = r.completed
 	w.flows = append(w.flows, r)
 	return r

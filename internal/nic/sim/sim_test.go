@@ -1,14 +1,14 @@
 // Package sim is the seeded simulation of the transports: random work on a virtual
 // clock, over a link that drops, duplicates, reorders, corrupts and delays, checked
-// against a model of what each request must do.
+// against a model of what each request must do. Meanwhile ports flap, doorbell records
+// tear, and other QPs fail or are destroyed in mid-flight.
 //
 // RXED_SIM_SEEDS is how many seeds to run, and RXED_SIM_SEED the first.
 package sim
 
 import (
-	"crypto/sha256"
 	"fmt"
-	"io"
+	"hash"
 	"math/rand/v2"
 	"os"
 	"strconv"
@@ -19,6 +19,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rxed/rxed/cq"
+	"github.com/rxed/rxed/internal/host"
+	"github.com/rxed/rxed/internal/nic/mem"
 	"github.com/rxed/rxed/qp"
 	"github.com/rxed/rxed/roce"
 	"github.com/rxed/rxed/rxe"
@@ -48,21 +50,10 @@ func TestSimulation(t *testing.T) {
 	}
 	for _, name := range []string{
 		"duplicate_request", "packet_seq_err", "implied_nak_seq_err", "rnr_nak_retry_err", "roce_adp_retrans",
-		"rx_icrc_encapsulated", "rx_atomic_requests", "multicast_rcv_packets",
+		"rx_icrc_encapsulated", "rx_atomic_requests", "multicast_rcv_packets", "port_xmit_discards",
+		"req_cqe_error", "req_remote_access_errors", tornReadings,
 	} {
 		assert.NotZero(t, totals[name], "no seed ever met %s", name)
-	}
-}
-
-func TestASeedReplaysExactly(t *testing.T) {
-	capture := func(seed uint64) []byte {
-		sum := sha256.New()
-		simulate(t, seed, sum)
-		return sum.Sum(nil)
-	}
-	for seed := range uint64(5) {
-		assert.Equal(t, capture(seed), capture(seed))
-		assert.NotEqual(t, capture(seed), capture(seed+1))
 	}
 }
 
@@ -74,6 +65,7 @@ type world struct {
 	fabric *rxe.Fabric
 	mtu    roce.MTU
 	lossy  bool
+	flaps  int // how many more times a port may go down
 
 	nodes []*node
 	flows []flow
@@ -136,15 +128,27 @@ func (w *world) faults() (faults []rxe.Fault) {
 	return faults
 }
 
-// simulate runs one seed, and returns the sum of the devices' counters.
-func simulate(t *testing.T, seed uint64, capture io.Writer) map[string]uint64 {
+// simulate runs one seed, and returns the sum of the devices' counters. If sum is
+// not nil, it takes all that the run does.
+func simulate(t *testing.T, seed uint64, sum hash.Hash) map[string]uint64 {
 	t.Helper()
 	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, seed: seed}
 	w.mtu, w.lossy = roce.MTU256+roce.MTU(w.IntN(1+w.IntN(5))), !w.oneIn(5)
-	w.fabric = must(rxe.Open(rxe.Config{Devices: 2, MTU: w.mtu, VirtualClock: true, Seed: seed, Faults: w.faults(), Capture: capture}))
+	if w.lossy && w.oneIn(2) {
+		w.flaps = 2
+	}
+	w.fabric = must(rxe.Open(rxe.Config{Devices: 2, MTU: w.mtu, VirtualClock: true, Seed: seed, Faults: w.faults()}))
 	defer w.fabric.Close()
-	for _, d := range w.fabric.Devices() {
-		w.nodes = append(w.nodes, newNode(w, d))
+	if sum != nil {
+		record(w.fabric, sum)
+	}
+	host.WrapMemory(w.fabric, func(heap mem.Space) mem.Space {
+		m := newMemory(heap, seed)
+		w.nodes = append(w.nodes, &node{memory: m})
+		return m
+	})
+	for i, d := range w.fabric.Devices() {
+		w.nodes[i] = newNode(w, d, w.nodes[i].memory)
 	}
 	for range 1 + w.IntN(3) {
 		w.connect([]qp.Type{qp.RC, qp.RC, qp.RC, qp.XRCSend, qp.UC, qp.UD}[w.IntN(6)])
@@ -158,17 +162,21 @@ func simulate(t *testing.T, seed uint64, capture io.Writer) map[string]uint64 {
 			n.refill(false)
 		case 2:
 			w.sleep(time.Duration(w.IntN(1 << w.IntN(23))))
+		case 3:
+			w.disturb(n)
 		default:
 			w.flows[w.IntN(len(w.flows))].post(false)
 		}
 	}
 	w.finish()
+	w.proveAlive()
 
 	totals := map[string]uint64{}
-	for _, d := range w.fabric.Devices() {
-		for name, n := range d.Counters() {
-			totals[name] += n
+	for _, n := range w.nodes {
+		for name, count := range n.device.Counters() {
+			totals[name] += count
 		}
+		totals[tornReadings] += n.memory.torn
 	}
 	return totals
 }

@@ -10,7 +10,7 @@ const (
 	arpReply   = 2
 )
 
-// arpMessage is that of RFC 826.
+// arpMessage asks for, or gives, the MAC address of an IPv4 address (RFC 826).
 type arpMessage struct {
 	Format    arpFormat
 	Operation uint16
@@ -28,7 +28,9 @@ type arpFormat struct {
 var arpEthernetIPv4 = arpFormat{Hardware: 1, Protocol: etherTypeIPv4, HardwareLen: 6, ProtocolLen: 4}
 
 func (h *host) sendARP(to mac, operation uint16, sender, target netip.Addr) {
-	m := arpMessage{Format: arpEthernetIPv4, Operation: operation, SenderMAC: h.mac, Sender: sender.As4(), Target: target.As4()}
+	m := arpMessage{
+		Format: arpEthernetIPv4, Operation: operation, SenderMAC: h.mac, Sender: sender.As4(), Target: target.As4(),
+	}
 	if operation == arpReply {
 		m.TargetMAC = to
 	}

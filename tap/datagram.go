@@ -16,8 +16,6 @@ const (
 	// and four more bytes.
 	controlChecksum = 2
 	minControlLen   = 8
-
-	ipv4Checksum = 10
 )
 
 // The router alert, as an IPv4 option and as an IPv6 hop-by-hop header.
@@ -38,28 +36,46 @@ type datagram struct {
 // parseDatagram accepts an unfragmented UDP datagram, or a control message of
 // the right IP version with a good checksum.
 func parseDatagram(b []byte) (d datagram, ok bool) {
-	switch d.dst = destination(b); {
+	d.dst = destination(b)
+	switch {
 	case d.dst.Is4():
-		const isFragment = 0x3fff
-		header, total := int(b[0]&0xf)*4, int(be.Uint16(b[2:]))
-		if header < ipv4Len || total < header || total > len(b) || be.Uint16(b[6:])&isFragment != 0 || checksum(0, b[:header]) != 0 {
-			return d, false
-		}
-		d.hopLimit, d.protocol, d.src, d.payload = b[8], b[9], netip.AddrFrom4([4]byte(b[12:])), b[header:total]
+		ok = d.parseIPv4(b)
 	case d.dst.Is6():
-		total := ipv6Len + int(be.Uint16(b[4:]))
-		if total > len(b) {
-			return d, false
-		}
-		d.protocol, d.hopLimit, d.src, d.payload = b[6], b[7], netip.AddrFrom16([16]byte(b[8:])), b[ipv6Len:total]
-		if p := d.payload; d.protocol == protocolHopByHop && len(p) >= 2 {
-			d.protocol, d.payload = p[0], p[min(8+8*int(p[1]), len(p)):]
-		}
-	default:
-		return d, false
+		ok = d.parseIPv6(b)
 	}
-	return d, d.protocol == protocolUDP ||
-		len(d.payload) >= minControlLen && d.dst.Is6() == (d.protocol == protocolICMPv6) && d.controlChecksum() == 0
+	if !ok || d.protocol == protocolUDP {
+		return d, ok
+	}
+	rightVersion := d.dst.Is6() == (d.protocol == protocolICMPv6)
+	return d, rightVersion && len(d.payload) >= minControlLen && d.controlChecksum() == 0
+}
+
+func (d *datagram) parseIPv4(b []byte) (ok bool) {
+	header, total := int(b[0]&0xf)*4, int(be.Uint16(b[ipv4TotalLen:]))
+	if header < ipv4Len || total < header || total > len(b) {
+		return false
+	}
+	if be.Uint16(b[ipv4Flags:])&ipv4IsFragment != 0 || checksum(0, b[:header]) != 0 {
+		return false
+	}
+	d.src = netip.AddrFrom4([4]byte(b[ipv4Src:]))
+	d.hopLimit, d.protocol, d.payload = b[ipv4TTL], b[ipv4Protocol], b[header:total]
+	return true
+}
+
+func (d *datagram) parseIPv6(b []byte) (ok bool) {
+	total := ipv6Len + int(be.Uint16(b[ipv6PayloadLen:]))
+	if total > len(b) {
+		return false
+	}
+	d.src = netip.AddrFrom16([16]byte(b[ipv6Src:]))
+	d.hopLimit, d.protocol, d.payload = b[ipv6HopLimit], b[ipv6NextHeader], b[ipv6Len:total]
+	// MLD comes behind a hop-by-hop header, which starts with the next protocol and
+	// with its own length in units of 8 bytes, not counting the first.
+	if p := d.payload; d.protocol == protocolHopByHop && len(p) >= 2 {
+		d.protocol, d.payload = p[0], p[min(8+8*int(p[1]), len(p)):]
+	}
+	return true
 }
 
 // encode returns a control message with its IP header, filling in its checksum.
@@ -73,7 +89,6 @@ func (d *datagram) encode() []byte {
 }
 
 func (d *datagram) ipv4Header() []byte {
-	const dontFragment = 0x4000
 	var options []byte
 	if d.routerAlert {
 		options = routerAlert4
@@ -86,7 +101,7 @@ func (d *datagram) ipv4Header() []byte {
 		Checksum           uint16
 		Src, Dst           [4]byte
 	}{
-		VersionAndLen: 4<<4 | uint8(n/4), Len: uint16(n + len(d.payload)), Fragment: dontFragment,
+		VersionAndLen: 4<<4 | uint8(n/4), Len: uint16(n + len(d.payload)), Fragment: ipv4DontFragment,
 		TTL: d.hopLimit, Protocol: d.protocol, Src: d.src.As4(), Dst: d.dst.As4(),
 	}), options...)
 	be.PutUint16(b[ipv4Checksum:], checksum(0, b))

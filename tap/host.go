@@ -128,7 +128,7 @@ func (h *host) receive(now time.Time, frame []byte) []byte {
 	case protocolUDP:
 		var r roce.Route
 		if transport, err := r.Decode(payload); err == nil && (h.owns(d.dst) || h.groups[d.dst] > 0) {
-			h.overhear(now, d.src, from)
+			h.learnFromTraffic(now, d.src, from)
 			n := r.Len() + len(transport)
 			return payload[:n:n]
 		}
@@ -171,7 +171,9 @@ func (h *host) answerPing(from mac, d *datagram, request, reply byte) {
 	const hopLimit = 64
 	if d.payload[0] == request && h.owns(d.dst) {
 		d.payload[0] = reply
-		h.sendControl(from, &datagram{src: d.dst, dst: d.src, protocol: d.protocol, hopLimit: hopLimit, payload: d.payload})
+		h.sendControl(from, &datagram{
+			src: d.dst, dst: d.src, protocol: d.protocol, hopLimit: hopLimit, payload: d.payload,
+		})
 	}
 }
 

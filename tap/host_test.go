@@ -64,8 +64,13 @@ func TestHostStateIsBounded(t *testing.T) {
 func TestHostAnswersMembershipQueries(t *testing.T) {
 	querier, queries := recordingHost(there)
 	allHosts := addr("224.0.0.1")
-	querier.sendControl(groupMAC(allHosts), &datagram{src: there, dst: allHosts, protocol: protocolIGMP, payload: encode(igmpMessage{Type: igmpQuery})})
-	querier.sendControl(groupMAC(allNodes), &datagram{src: there6, dst: allNodes, protocol: protocolICMPv6, routerAlert: true, payload: encode(mldMessage{Type: mldQuery})})
+	querier.sendControl(groupMAC(allHosts), &datagram{
+		src: there, dst: allHosts, protocol: protocolIGMP, payload: encode(igmpMessage{Type: igmpQuery}),
+	})
+	querier.sendControl(groupMAC(allNodes), &datagram{
+		src: there6, dst: allNodes, protocol: protocolICMPv6, routerAlert: true,
+		payload: encode(mldMessage{Type: mldQuery}),
+	})
 
 	h, frames := recordingHost(here, here6)
 	require.NoError(t, h.join(group))
@@ -97,7 +102,9 @@ func FuzzHostReceive(f *testing.F) {
 		peer.send(epoch, burst(pair[0], pair[1], 1, 8)[0])
 		peer.learn(epoch, pair[1], hostMAC(here))
 	}
-	peer.sendControl(hostMAC(here), &datagram{src: there, dst: here, protocol: protocolICMP, payload: []byte{0: icmpEchoRequest, 8: 1}})
+	peer.sendControl(hostMAC(here), &datagram{
+		src: there, dst: here, protocol: protocolICMP, payload: []byte{0: icmpEchoRequest, 8: 1},
+	})
 	for _, frame := range *frames {
 		f.Add(frame)
 	}

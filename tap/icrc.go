@@ -8,7 +8,8 @@ import (
 	"github.com/rxed/rxed/roce"
 )
 
-// The ICRC covers the IPv4 ID and the UDP source port. A UDP socket lets the
+// The invariant CRC (ICRC) that ends each RoCE packet covers the IPv4
+// identification field (ID) and the UDP source port. A UDP socket lets the
 // sender choose neither, and hides the ID from the receiver. But a CRC is
 // linear: flipping bits of a packet changes it by an amount that depends only
 // on those bits and on their distance from the end, namely their product with
@@ -80,8 +81,7 @@ func (t *shiftTable) wireICRC(pkt []byte, r *roce.Route, id uint16) uint32 {
 	if r.Dst.Is4() {
 		icrc ^= t.flip(pkt, ipv4ID, r.ID^id)
 		if r.MayFragment {
-			const flags, dontFragment = ipv4ID + 2, 0x4000
-			icrc ^= t.flip(pkt, flags, dontFragment)
+			icrc ^= t.flip(pkt, ipv4Flags, ipv4DontFragment)
 		}
 	}
 	return icrc

@@ -15,10 +15,32 @@ const (
 	ipv6Len = 40
 	udpLen  = 8
 
-	ipv4ID  = 4
-	ipv4Dst = 16
-	ipv6Dst = 24
+	ipv4TotalLen = 2
+	ipv4ID       = 4
+	ipv4Flags    = 6 // and the fragment's offset
+	ipv4TTL      = 8
+	ipv4Protocol = 9
+	ipv4Checksum = 10
+	ipv4Src      = 12
+	ipv4Dst      = 16
+
+	ipv6PayloadLen = 4
+	ipv6NextHeader = 6
+	ipv6HopLimit   = 7
+	ipv6Src        = 8
+	ipv6Dst        = 24
 )
+
+// Bits of the word at ipv4Flags.
+const (
+	ipv4DontFragment = 0x4000
+	ipv4IsFragment   = 0x3fff // more fragments follow, or the offset is not 0
+)
+
+// errOtherVersion is for a destination that none of a link's addresses can reach.
+func errOtherVersion(dst netip.Addr, own fmt.Stringer) error {
+	return fmt.Errorf("%v and the link's %v are of different IP versions: %w", dst, own, syscall.ENETUNREACH)
+}
 
 // destination returns the zero Addr for what is not an IP packet.
 func destination(pkt []byte) netip.Addr {
@@ -39,7 +61,7 @@ func checkUnicast(a netip.Addr) error {
 	return nil
 }
 
-// maxGroups is how many multicast groups a link with an outside can join.
+// maxGroups is how many multicast groups a UDP or TAP link can join.
 const maxGroups = 1024
 
 // groups counts the Joins of each multicast group.

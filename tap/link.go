@@ -1,5 +1,9 @@
-// Package tap is the wire under rxed's devices: links that carry whole RoCEv2
-// IP packets in memory, through a UDP socket or over a TAP interface.
+// Package tap is the wire under rxed's devices: what the cable and the switch are to
+// a real card. A [Link] carries whole RoCEv2 IP packets; start there.
+//
+// Although the package is named after one of them, it has three links. [Loopback] stays
+// in memory, [ListenUDP] uses the host's UDP sockets, and [OpenTAP] is an Ethernet host
+// of its own behind a Linux TAP interface. [Switch] and [Capture] wrap other links.
 package tap
 
 import (
@@ -46,8 +50,8 @@ type Info struct {
 	// less than 1 KiB counts as 1 KiB.
 	Window int
 
-	// FD polls as readable when Recv has work to do, and is -1 for a link with
-	// no outside. Packets that arrive as a result of Send do not show on it:
+	// FD polls as readable when Recv has work to do, and is -1 for a link that
+	// reaches no other host. Packets that arrive as a result of Send do not show on it:
 	// call Recv after Send, before waiting.
 	FD int
 }

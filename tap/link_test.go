@@ -53,7 +53,8 @@ func await(t testing.TB, l Link, n int) (pkts [][]byte) {
 			return pkts
 		}
 		require.True(t, time.Now().Before(deadline), "%d of %d packets arrived", len(pkts), n)
-		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(l.Info().FD), Events: unix.POLLIN}}, int(time.Until(deadline).Milliseconds())+1)
+		readable := []unix.PollFd{{Fd: int32(l.Info().FD), Events: unix.POLLIN}}
+		_, _ = unix.Poll(readable, int(time.Until(deadline).Milliseconds())+1)
 	}
 }
 
@@ -106,7 +107,8 @@ func TestLoopbackPushesBackInsteadOfLosing(t *testing.T) {
 }
 
 func TestSwitchDoesNotAllocate(t *testing.T) {
-	l, pkts, got := Switch(isHere, Loopback()), append(burst(here, here, 8, 1024), burst(here, there, 8, 1024)...), [][]byte(nil)
+	l, got := Switch(isHere, Loopback()), [][]byte(nil)
+	pkts := append(burst(here, here, 8, 1024), burst(here, there, 8, 1024)...)
 	round := func() { l.Send(pkts); got = l.Recv(got[:0]) }
 	round()
 	assert.Zero(t, testing.AllocsPerRun(10, round))
@@ -185,7 +187,8 @@ func benchmarkLink(b *testing.B, from, to Link, src, dst netip.Addr) {
 	b.ReportAllocs()
 	for b.Loop() {
 		n := from.Send(pkts)
-		if got = to.Recv(got[:0]); len(got) < n {
+		got = to.Recv(got[:0])
+		if len(got) < n {
 			await(b, to, n-len(got))
 		}
 	}

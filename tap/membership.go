@@ -2,8 +2,9 @@ package tap
 
 import "net/netip"
 
-// A switch that snoops forwards a group only to ports that have reported it.
-// The host reports in IGMPv2 and MLDv1, which every querier understands.
+// A switch may forward a multicast group only to the ports that have reported being
+// members: in IGMP for IPv4, and in MLD for IPv6. The host reports in IGMPv2 and
+// MLDv1, which every router and switch that sends queries understands.
 
 const (
 	igmpQuery  = 0x11

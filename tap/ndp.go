@@ -77,7 +77,7 @@ func (h *host) receiveND(now time.Time, from mac, d *datagram) {
 		if h.neighbours[target] != nil {
 			h.learn(now, target, given)
 		}
-	case !h.owns(target):
+	case !h.owns(target): // it asks for another host
 	case d.src.IsUnspecified(): // somebody is about to take the address
 		h.advertise(groupMAC(allNodes), allNodes, target, ndOverride)
 	default:

@@ -2,9 +2,7 @@ package tap
 
 import (
 	"bytes"
-	"fmt"
 	"net/netip"
-	"syscall"
 	"time"
 )
 
@@ -16,11 +14,13 @@ const (
 	maxHeld       = 1 << 20 // bytes of packets, for all unresolved neighbours
 )
 
+// A neighbour is an entry of what Linux calls the neighbour table: an IP address on
+// the segment, and the MAC address that ARP or neighbour discovery found for it.
 type neighbour struct {
 	mac      mac
 	heard    time.Time // zero until mac is known
 	asked    time.Time
-	answered chan struct{} // closed at the next news, if somebody waits for it
+	answered chan struct{} // closed at the next answer, if somebody waits for it
 	held     [][]byte      // packets that wait for mac
 }
 
@@ -71,7 +71,7 @@ func (h *host) release(n *neighbour) [][]byte {
 // answer closes.
 func (h *host) resolve(now time.Time, dst netip.Addr) (<-chan struct{}, error) {
 	if !h.sourceFor(dst).IsValid() {
-		return nil, fmt.Errorf("%v and the link's %v are of different IP versions: %w", dst, h.addrs[0].Addr(), syscall.ENETUNREACH)
+		return nil, errOtherVersion(dst, h.addrs[0].Addr())
 	}
 	if dst.IsMulticast() {
 		return nil, nil
@@ -134,9 +134,9 @@ func (h *host) learn(now time.Time, a netip.Addr, m mac) {
 	}
 }
 
-// overhear notes where a RoCE packet came from. That finds the way back even
+// learnFromTraffic notes where a RoCE packet came from. That finds the way back even
 // through a router, but does not overrule a fresh answer.
-func (h *host) overhear(now time.Time, a netip.Addr, m mac) {
+func (h *host) learnFromTraffic(now time.Time, a netip.Addr, m mac) {
 	if n := h.neighbours[a]; n == nil || n.mac == m || !n.fresh(now) {
 		h.learn(now, a, m)
 	}

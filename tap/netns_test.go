@@ -41,7 +41,8 @@ func isolated(t *testing.T) bool {
 		return exec.CommandContext(t.Context(), "unshare", append(flags, command...)...)
 	}
 	// Under qemu-user it is the second half that fails.
-	if out, err := unshare("sh", "-c", `ip tuntap add probe mode tap && "$0" -test.run='^$'`, os.Args[0]).CombinedOutput(); err != nil {
+	probe := unshare("sh", "-c", `ip tuntap add probe mode tap && "$0" -test.run='^$'`, os.Args[0])
+	if out, err := probe.CombinedOutput(); err != nil {
 		t.Skipf("cannot run with a TAP interface in a network namespace: %v: %s", err, out)
 	}
 	cmd := unshare(os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout=2m")
@@ -176,7 +177,8 @@ func TestTAPAnswersPings(t *testing.T) {
 			require.NoError(t, err)
 			m, err := icmp.ParseMessage(c.reply.Protocol(), b[:n])
 			require.NoError(t, err)
-			if answered = m.Type == c.reply; answered {
+			answered = m.Type == c.reply
+			if answered {
 				assert.Equal(t, echo, m.Body)
 			}
 		}
@@ -215,7 +217,9 @@ func TestTAPAttachesToAnExistingInterface(t *testing.T) {
 	l, err := OpenTAP("tap0", prefix)
 	require.NoError(t, err)
 	assert.Equal(t, 4200, l.Info().MTU)
-	for name, want := range map[string]string{"tap0": "another program", "lo": "not a single-queue TAP", "": "1 to 15 bytes"} {
+	for name, want := range map[string]string{
+		"tap0": "another program", "lo": "not a single-queue TAP", "": "1 to 15 bytes",
+	} {
 		_, err = OpenTAP(name, prefix)
 		assert.ErrorContains(t, err, want)
 	}
@@ -246,7 +250,10 @@ func TestMulticastReachesEachMemberOnce(t *testing.T) {
 	tap := besideLinux(t)
 	ip(t, "addr add 192.0.2.3/24 dev tap0", "addr add 2001:db8::3/64 dev tap0 nodad")
 	udp, sibling := listen(t, here, here6), listen(t, addr("192.0.2.3"), addr("2001:db8::3"))
-	for _, c := range [][4]netip.Addr{{group, here, there, addr("192.0.2.3")}, {group6, here6, there6, addr("2001:db8::3")}} {
+	for _, c := range [][4]netip.Addr{
+		{group, here, there, addr("192.0.2.3")},
+		{group6, here6, there6, addr("2001:db8::3")},
+	} {
 		group, udpAddr, tapAddr, siblingAddr := c[0], c[1], c[2], c[3]
 		for _, l := range []Link{udp, sibling, tap, tap} {
 			require.NoError(t, l.Join(group))
@@ -287,7 +294,8 @@ func TestTAPReportsGroupsToASnoopingBridge(t *testing.T) {
 		return
 	}
 	l := openPumped(t, "tap0", "192.0.2.2/24", "fe80::2/64")
-	if exec.CommandContext(t.Context(), "ip", "link", "add", "br0", "type", "bridge", "mcast_snooping", "1").Run() != nil {
+	addBridge := exec.CommandContext(t.Context(), "ip", "link", "add", "br0", "type", "bridge", "mcast_snooping", "1")
+	if addBridge.Run() != nil {
 		t.Skip("this kernel has no snooping bridge")
 	}
 	ip(t, "link set tap0 master br0", "link set br0 up")

@@ -28,7 +28,8 @@ func (s *switchLink) Send(pkts [][]byte) int {
 		for !dst.IsMulticast() && end < len(pkts) && destination(pkts[end]) == dst {
 			end++
 		}
-		if sent += s.forward(dst, pkts[sent:end]); sent < end {
+		sent += s.forward(dst, pkts[sent:end])
+		if sent < end {
 			break
 		}
 	}

@@ -40,7 +40,8 @@ func attach(fd int, req *unix.Ifreq) error {
 	case errors.Is(err, syscall.EPERM) && exists:
 		return fmt.Errorf("it belongs to another user or group: %w", err)
 	case errors.Is(err, syscall.EPERM):
-		return fmt.Errorf("it does not exist, and only root can create it (ip tuntap add NAME mode tap user $USER): %w", err)
+		return fmt.Errorf("it does not exist, and only root can create it "+
+			"(ip tuntap add NAME mode tap user $USER): %w", err)
 	case errors.Is(err, syscall.EBUSY):
 		return fmt.Errorf("another program is attached to it: %w", err)
 	case errors.Is(err, syscall.EINVAL) && exists:

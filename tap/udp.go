@@ -45,7 +45,8 @@ func ListenUDP(addrs ...netip.Addr) (Link, error) {
 	}
 	for _, addr := range addrs {
 		if err := l.listen(addr.Unmap()); err != nil {
-			return nil, errors.Join(fmt.Errorf("listen on UDP %v: %w", netip.AddrPortFrom(addr, roce.Port), err), l.Close())
+			err = fmt.Errorf("listen on UDP %v: %w", netip.AddrPortFrom(addr, roce.Port), err)
+			return nil, errors.Join(err, l.Close())
 		}
 	}
 	return l, nil
@@ -120,7 +121,8 @@ func (l *udpLink) Send(pkts [][]byte) int {
 	sent := 0
 	for sent < len(pkts) {
 		n, congested := l.out.send(l, pkts[sent:])
-		if sent += n; congested {
+		sent += n
+		if congested {
 			break
 		}
 	}
@@ -148,7 +150,7 @@ func (l *udpLink) Recv(pkts [][]byte) [][]byte {
 func (l *udpLink) Resolve(_ context.Context, dst netip.Addr) error {
 	s := l.socketFor(dst)
 	if s == nil {
-		return fmt.Errorf("%v and the link's %v are of different IP versions: %w", dst, l.own[0].gid, syscall.ENETUNREACH)
+		return errOtherVersion(dst, l.own[0].gid)
 	}
 	if dst.IsMulticast() {
 		return nil

@@ -126,7 +126,8 @@ func (b *recvBuffer) split(pkts [][]byte, r *roce.Route, total, size int) [][]by
 // ICRCs. One that no ID fits is left to fail the receiver's check.
 func (r *udpReceiver) restoreIDs(pkts [][]byte, route *roce.Route) {
 	set := func(pkt []byte, id uint16) {
-		if route.ID = id; id != 0 {
+		route.ID = id
+		if id != 0 {
 			route.Append(pkt[:0], len(pkt)-route.Len())
 		}
 	}

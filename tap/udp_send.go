@@ -15,8 +15,8 @@ const (
 	maxDatagram  = math.MaxUint16 - ipv6Len - udpLen
 )
 
-// A udpSender turns packets into the messages of one sendmmsg. Neighbours with
-// one route and one size share a message, which the kernel segments. The
+// A udpSender turns packets into the messages of one sendmmsg. Consecutive packets
+// with one route and one size share a message, which the kernel segments. The
 // payloads are not copied: each packet is two vectors, its own bytes and its
 // corrected ICRC.
 type udpSender struct {
@@ -31,8 +31,9 @@ type udpSender struct {
 	icrcs     [sendPackets][roce.ICRCLen]byte
 }
 
-// A train is the packets of one message.
-type train struct {
+// A gsoMessage is packets that go to the kernel as one, which it cuts into datagrams:
+// generic segmentation offload (GSO).
+type gsoMessage struct {
 	route    roce.Route
 	size     int // of each datagram but the last, which may be shorter
 	segments int
@@ -75,7 +76,7 @@ func (s *udpSender) send(l *udpLink, pkts [][]byte) (n int, congested bool) {
 // send, and returns its length.
 func (s *udpSender) gather(l *udpLink, pkts [][]byte) int {
 	s.socket, s.messages = nil, 0
-	var t train
+	var t gsoMessage
 	var r roce.Route
 	n := 0
 	for ; n < len(pkts); n++ {
@@ -89,9 +90,9 @@ func (s *udpSender) gather(l *udpLink, pkts [][]byte) int {
 		if s.socket == nil || s.socket.gid != r.Src {
 			break
 		}
-		if !s.socket.gso || !t.takes(&r, len(datagram)) {
+		if !s.socket.gso || !t.canAppend(&r, len(datagram)) {
 			s.finish(&t)
-			t = train{route: r, size: len(datagram)}
+			t = gsoMessage{route: r, size: len(datagram)}
 			s.starts[s.messages] = n
 		}
 		le.PutUint32(s.icrcs[n][:], s.shifts.wireICRC(pkts[n][:r.Len()+len(datagram)], &r, uint16(t.segments)))
@@ -104,15 +105,15 @@ func (s *udpSender) gather(l *udpLink, pkts [][]byte) int {
 	return n
 }
 
-func (t *train) takes(r *roce.Route, size int) bool {
+func (t *gsoMessage) canAppend(r *roce.Route, size int) bool {
 	return size <= t.size && t.bytes == t.segments*t.size &&
 		t.segments < sendSegments && t.bytes+size <= maxDatagram &&
 		r.Dst == t.route.Dst && !r.Dst.IsMulticast() &&
 		r.TrafficClass == t.route.TrafficClass && r.HopLimit == t.route.HopLimit && r.FlowLabel == t.route.FlowLabel
 }
 
-// finish writes the message of a train.
-func (s *udpSender) finish(t *train) {
+// finish writes the header and the control data of a message.
+func (s *udpSender) finish(t *gsoMessage) {
 	if t.segments == 0 {
 		return
 	}

@@ -68,7 +68,10 @@ func newSocket(addr netip.Addr) (int, error) {
 }
 
 func (s *udpSocket) setUp(addr netip.Addr) error {
-	options := []option{{unix.SOL_SOCKET, unix.SO_RCVBUF, socketBuffer}, {unix.SOL_SOCKET, unix.SO_SNDBUF, socketBuffer}}
+	options := []option{
+		{unix.SOL_SOCKET, unix.SO_RCVBUF, socketBuffer},
+		{unix.SOL_SOCKET, unix.SO_SNDBUF, socketBuffer},
+	}
 	if addr.Is4() {
 		options = append(options, options4...)
 	} else {
@@ -103,7 +106,8 @@ func (s *udpSocket) setUpMulticast(addr netip.Addr) error {
 		return unix.SetsockoptIPv6Mreq(s.fd, unix.IPPROTO_IPV6, unix.IPV6_JOIN_GROUP,
 			&unix.IPv6Mreq{Multiaddr: addr.As16(), Interface: uint32(s.ifindex)})
 	case addr.Is4():
-		return unix.SetsockoptIPMreqn(s.fd, unix.IPPROTO_IP, unix.IP_MULTICAST_IF, &unix.IPMreqn{Ifindex: int32(s.ifindex)})
+		netdev := &unix.IPMreqn{Ifindex: int32(s.ifindex)}
+		return unix.SetsockoptIPMreqn(s.fd, unix.IPPROTO_IP, unix.IP_MULTICAST_IF, netdev)
 	}
 	return s.set(option{unix.IPPROTO_IPV6, unix.IPV6_MULTICAST_IF, s.ifindex})
 }

@@ -110,7 +110,10 @@ func TestUDPLosesOnlyWhatItCannotSend(t *testing.T) {
 	src, dst := loopbackAddr(), loopbackAddr()
 	a, b := listen(t, src), listen(t, dst)
 	good := burst(src, dst, 3, 8)
-	pkts := [][]byte{nil, good[0], []byte("junk"), burst(loopbackAddr(), dst, 1, 8)[0], good[1], burst(src, dst, 1, 9000)[0], good[2]}
+	pkts := [][]byte{
+		nil, good[0], []byte("junk"), burst(loopbackAddr(), dst, 1, 8)[0],
+		good[1], burst(src, dst, 1, 9000)[0], good[2],
+	}
 	require.Equal(t, len(pkts), a.Send(pkts))
 	for i, p := range await(t, b, 3) {
 		assert.Equal(t, good[i][ipv4Len+udpLen:len(p)-roce.ICRCLen], p[ipv4Len+udpLen:len(p)-roce.ICRCLen])

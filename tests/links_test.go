@@ -48,7 +48,8 @@ func TestSeveralDevices(t *testing.T) {
 		server := s.StartTCPServer(18515, "ibv_rc_pingpong", "-g", "3", "-n", "20", "-d", "mlx5_2")
 		out := s.Run("ibv_rc_pingpong", "-g", "3", "-n", "20", "-d", "mlx5_1", "127.0.0.1")
 		server.Succeed()
-		assert.Regexp(t, `local address: .* GID ::ffff:127\.0\.1\.1\n +remote address: .* GID ::ffff:127\.0\.1\.2\n`, out)
+		assert.Regexp(t,
+			`local address: .* GID ::ffff:127\.0\.1\.1\n +remote address: .* GID ::ffff:127\.0\.1\.2\n`, out)
 		for _, device := range []string{"mlx5_1", "mlx5_2"} {
 			s.UntilCounter(device, "counters/port_rcv_data", 20*4096/4)
 		}
@@ -59,7 +60,8 @@ func TestSeveralDevices(t *testing.T) {
 func TestAddresses(t *testing.T) {
 	// gids lists a device's RoCE v2 entries from index 3, without link-local ones.
 	gids := func(s *harness.Session, device string) (entries []string) {
-		for _, m := range regexp.MustCompile(`GID\[ *(\d+)\]:\s+(\S+), RoCE v2`).FindAllStringSubmatch(s.Run("ibv_devinfo", "-v", "-d", device), -1) {
+		entry := regexp.MustCompile(`GID\[ *(\d+)\]:\s+(\S+), RoCE v2`)
+		for _, m := range entry.FindAllStringSubmatch(s.Run("ibv_devinfo", "-v", "-d", device), -1) {
 			if !strings.HasPrefix(m[2], "fe80:") {
 				entries = append(entries, m[1]+" "+m[2])
 			}
@@ -75,7 +77,8 @@ func TestAddresses(t *testing.T) {
 
 	h.AddEthernet()
 	s = h.Session()
-	assert.Equal(t, []string{"3 ::ffff:" + harness.HostIPv4, "5 ::ffff:127.0.0.1", "7 ::1", "9 " + harness.HostIPv6}, gids(s, "mlx5_0"))
+	assert.Equal(t, []string{"3 ::ffff:" + harness.HostIPv4, "5 ::ffff:127.0.0.1", "7 ::1", "9 " + harness.HostIPv6},
+		gids(s, "mlx5_0"))
 	assert.Equal(t, "eth0\n", netdev(s))
 
 	s = h.Session("--devices=2", "--udp=127.0.0.2", "--udp=127.0.0.3", "--udp", harness.HostIPv6)
@@ -88,7 +91,8 @@ func TestMTUIsTheLargestThatFits(t *testing.T) {
 	h.AddEthernet()
 	for link, want := range map[string]string{"1500": "1024", "4000": "2048", "9000": "4096"} {
 		h.IP("link set eth0 mtu " + link)
-		assert.Regexp(t, `active_mtu:\s+`+want+" ", h.Run("rxed", "run", "--udp", harness.HostIPv4, "--", "ibv_devinfo"), link)
+		out := h.Run("rxed", "run", "--udp", harness.HostIPv4, "--", "ibv_devinfo")
+		assert.Regexp(t, `active_mtu:\s+`+want+" ", out, link)
 	}
 }
 

@@ -27,9 +27,11 @@ func TestTAPPair(t *testing.T) {
 	} {
 		t.Run(family, func(t *testing.T) {
 			h := hostWithTaps(t)
-			server, client := h.Session("--tap=tap0", "--addr", prefixes[0]), h.Session("--tap=tap1", "--addr", prefixes[1])
+			server := h.Session("--tap=tap0", "--addr", prefixes[0])
+			client := h.Session("--tap=tap1", "--addr", prefixes[1])
 			assert.Regexp(t, `active_mtu:\s+1024 `, server.Run("ibv_devinfo"))
-			h.Admin("ping", "-c1", "-w", strconv.Itoa(int(h.Timeout.Seconds())), netip.MustParsePrefix(prefixes[0]).Addr().String())
+			addr := netip.MustParsePrefix(prefixes[0]).Addr()
+			h.Admin("ping", "-c1", "-w", strconv.Itoa(int(h.Timeout.Seconds())), addr.String())
 
 			harness.Pingpong(server.Side(3), client.Side(3), 20, "ibv_rc_pingpong", "-c", "-s", "9001")
 			harness.Pingpong(server.Side(1), client.Side(1), 20, "ibv_rc_pingpong", "-c")

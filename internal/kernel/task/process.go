@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rxed/rxed/internal/kernel/quota"
 	"github.com/rxed/rxed/internal/nic/mem"
 )
 
@@ -18,6 +19,9 @@ type Process struct {
 	PID int
 	// Mem is counted: whoever keeps it past a call must Hold it.
 	Mem *mem.Process
+	// Descriptors limits those that drivers keep open for the process. All processes of
+	// an attached run share one. In a plain run it is nil, which has no limit.
+	Descriptors *quota.Descriptors
 
 	dir, memory *os.File
 	closed      chan struct{}

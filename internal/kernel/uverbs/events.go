@@ -111,8 +111,16 @@ func (r *request) openChannel(eventSize int, addr uint64, size int, lastWords []
 	if len(r.channels) == maxChannels {
 		return nil, errTooManyChannels.Because("the context has %d event channels, the limit", maxChannels)
 	}
-	c, theirs, err := newChannel(eventSize, r.dropChannel)
+	f, descriptors := r.file, r.proc.Descriptors
+	if err := descriptors.Take(1); err != nil {
+		return nil, err
+	}
+	c, theirs, err := newChannel(eventSize, func(c *channel) {
+		f.dropChannel(c)
+		descriptors.Return(1)
+	})
 	if err != nil {
+		descriptors.Return(1)
 		return nil, errNoResources.Because("rxed cannot %v", err)
 	}
 	r.channels[c.id] = c

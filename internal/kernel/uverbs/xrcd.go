@@ -9,6 +9,7 @@ import (
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
+	"github.com/rxed/rxed/internal/kernel/quota"
 	"github.com/rxed/rxed/internal/kernel/task"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/qp"
@@ -22,21 +23,29 @@ type domain struct {
 	// inode keeps the file's number from passing to another, which would then
 	// share the domain. It is nil for a domain that has no file.
 	inode *os.File
+	// descriptors is the quota against which inode counts.
+	descriptors *quota.Descriptors
 }
 
 func (x *domain) forget(*file) any {
 	if x.inode != nil {
 		x.inode.Close()
+		x.inode = nil
+		x.descriptors.Return(1)
 	}
 	return nil
 }
 
 func (x *domain) hold(p *task.Process, fd int) (task.FileID, error) {
+	if err := p.Descriptors.Take(1); err != nil {
+		return task.FileID{}, err
+	}
 	ours, err := unix.Openat(p.Mem.ProcDir(), "fd/"+strconv.Itoa(fd), unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
+		p.Descriptors.Return(1)
 		return task.FileID{}, errBadXRCFile.Because("fd is %d, and must be an open file or -1: %v", fd, err)
 	}
-	x.inode = os.NewFile(uintptr(ours), "xrcd")
+	x.inode, x.descriptors = os.NewFile(uintptr(ours), "xrcd"), p.Descriptors
 	return task.IDOf(x.inode)
 }
 

@@ -45,20 +45,21 @@ func (config *Config) plan() ([]nic.DeviceConfig, error) {
 		return nil, err
 	}
 
-	// The machine's own addresses all belong to the first device.
-	dealt := 1
+	// With a link, each device takes one of its addresses. With none, the machine's
+	// own addresses all belong to the first device.
+	withAddress := 1
 	if len(config.UDP) > 0 || config.TAP != "" {
-		dealt = min(len(given), config.Devices)
+		withAddress = min(len(given), config.Devices)
 	}
 	own := make([][]nic.Address, config.Devices)
 	for i := range own {
-		if i < dealt {
+		if i < withAddress {
 			own[i] = []nic.Address{given[i]}
 		} else {
 			own[i] = []nic.Address{addressOn(netip.AddrFrom4([4]byte{127, 0, 1, byte(i)}), loopback.netdev)}
 		}
 	}
-	for _, a := range given[dealt:] {
+	for _, a := range given[withAddress:] {
 		taken := slices.ContainsFunc(slices.Concat(own...), func(b nic.Address) bool { return a.GID == b.GID })
 		if !taken && len(own[0]) < nic.MaxGIDs/2-1 {
 			own[0] = append(own[0], a)

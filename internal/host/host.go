@@ -1,6 +1,7 @@
-// Package host puts a running fabric together from what the user asked for: its
-// link, its devices and their addresses, the capture, the faults and the CM. The command and
-// the Go API both start here.
+// Package host puts together what a real machine has once it has booted: cards, the
+// network that they are plugged into, their addresses, and the kernel's connection
+// manager (CM). Captures and fault rules wrap the link. The command and the Go API
+// both begin at Start.
 package host
 
 import (
@@ -10,6 +11,8 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/rxed/rxed/internal/fault"
@@ -39,6 +42,9 @@ type Config struct {
 
 	// Capture, if set, receives every packet in the pcap format.
 	Capture io.Writer
+	// CaptureFile, if set, is created and takes the place of Capture. It may be a
+	// pipe, whose reader never keeps the fabric locked.
+	CaptureFile string
 	// Faults are in force from the start.
 	Faults []fault.Rule
 	// Seed fixes every random choice.
@@ -51,11 +57,14 @@ type Host struct {
 	CM     *cma.Manager
 	Faults *fault.Injector
 
-	capture *tap.Capture
+	capture    *capture // or nil
+	closing    sync.Once
+	captureErr error
 }
 
 // Start returns a running host.
 func Start(config Config) (*Host, error) {
+	config.Devices = cmp.Or(config.Devices, 1)
 	if err := config.check(); err != nil {
 		return nil, err
 	}
@@ -70,7 +79,7 @@ func Start(config Config) (*Host, error) {
 		return nil, err
 	}
 	if err = h.Start(link); err != nil {
-		return nil, err
+		return nil, errors.Join(err, h.capture.close())
 	}
 	if err = h.populate(&config, devices, link.Info().MTU); err != nil {
 		return nil, errors.Join(err, h.Close())
@@ -78,9 +87,10 @@ func Start(config Config) (*Host, error) {
 	return h, nil
 }
 
+// check comes before anything is allocated or created.
 func (config *Config) check() error {
 	outside := len(config.UDP) > 0 || config.TAP != ""
-	switch config.Devices = cmp.Or(config.Devices, 1); {
+	switch {
 	case config.Devices < 1 || config.Devices > sysfs.MaxDevices:
 		return fmt.Errorf("the number of devices must be from 1 to %d, not %d", sysfs.MaxDevices, config.Devices)
 	case len(config.UDP) > 0 && config.TAP != "":
@@ -98,34 +108,39 @@ func (config *Config) check() error {
 // The longest timeout, times the greatest scale, still fits a time.Duration.
 const minTimeScale, maxTimeScale = 1e-6, 1e3
 
+// openLink stacks the links. The capture is the card's view: what it sent, and what
+// reached it from outside. So fault rules act on the far side of it.
 func (h *Host) openLink(config *Config, devices []nic.DeviceConfig) (tap.Link, error) {
-	var outside tap.Link
-	var err error
-	switch {
-	case len(config.UDP) > 0:
-		outside, err = tap.ListenUDP(config.UDP...)
-	case config.TAP != "":
-		outside, err = tap.OpenTAP(config.TAP, append(config.Addrs, linkLocalPrefixes(devices)...)...)
-	}
+	outside, err := config.openOutside(devices)
 	if err != nil {
 		return nil, err
 	}
-	if config.Capture != nil {
-		h.capture = tap.NewCapture(config.Capture, h.wallClock)
+	if h.capture, err = h.openCapture(config); err != nil {
+		if outside != nil {
+			err = errors.Join(err, outside.Close())
+		}
+		return nil, err
 	}
-
-	// The capture is the card's view: what it sent, and what reached it from outside.
 	link := tap.Loopback()
 	if outside != nil {
-		if outside = h.Faults.In(outside); h.capture != nil {
-			outside = h.capture.In(outside)
+		link = tap.Switch(h.Owns, h.capture.wrapIn(h.Faults.In(outside)))
+	}
+	return h.capture.wrapOut(h.Faults.Out(link)), nil
+}
+
+// openOutside returns the link to other hosts, or nil if there is none.
+func (config *Config) openOutside(devices []nic.DeviceConfig) (tap.Link, error) {
+	switch {
+	case len(config.UDP) > 0:
+		link, err := tap.ListenUDP(config.UDP...)
+		if err != nil {
+			return nil, err
 		}
-		link = tap.Switch(h.Owns, outside)
+		return &limitedGroups{Link: link}, nil
+	case config.TAP != "":
+		return tap.OpenTAP(config.TAP, slices.Concat(config.Addrs, linkLocalPrefixes(devices))...)
 	}
-	if link = h.Faults.Out(link); h.capture != nil {
-		link = h.capture.Out(link)
-	}
-	return link, nil
+	return nil, nil
 }
 
 // wallClock stamps packets. A virtual clock starts at 1970, so that a replay's
@@ -140,12 +155,14 @@ func (h *Host) wallClock() time.Time {
 func (h *Host) populate(config *Config, devices []nic.DeviceConfig, linkMTU int) error {
 	fits := roce.MTUAtMost(linkMTU - roce.MaxOverhead)
 	if config.MTU > fits || !fits.Valid() {
-		return fmt.Errorf("an RDMA MTU of %v and %d bytes of headers do not fit the link's MTU of %d", cmp.Or(config.MTU, roce.MTU256), roce.MaxOverhead, linkMTU)
+		return fmt.Errorf("an RDMA MTU of %v and %d bytes of headers do not fit the link's MTU of %d",
+			cmp.Or(config.MTU, roce.MTU256), roce.MaxOverhead, linkMTU)
 	}
 	h.Lock()
 	defer h.Unlock()
 	for i, device := range devices {
-		if device.MTU = cmp.Or(config.MTU, fits); i < len(config.PKeys) {
+		device.MTU = cmp.Or(config.MTU, fits)
+		if i < len(config.PKeys) {
 			device.PKeys = config.PKeys[i]
 		}
 		if _, err := h.AddDevice(device); err != nil {
@@ -171,8 +188,6 @@ func (config *Config) cmRandom(isolated bool) *rand.Rand {
 // Close stops the host, and reports whether its capture is whole. It takes the lock.
 func (h *Host) Close() error {
 	err := h.Fabric.Close()
-	if h.capture != nil {
-		err = errors.Join(err, h.capture.Close())
-	}
-	return err
+	h.closing.Do(func() { h.captureErr = h.capture.close() })
+	return errors.Join(err, h.captureErr)
 }

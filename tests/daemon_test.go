@@ -131,11 +131,13 @@ func TestSocketIsNamedByFlagOrEnvironment(t *testing.T) {
 		"RXED_SOCKET=named.sock rxed status",
 		"RXED_SOCKET=other.sock rxed status --socket named.sock",
 		"RXED_SOCKET=named.sock rxed run --attach sh -c 'cd / && rxed status'",
-		"rxed run --mtu 512 --socket run.sock env -i " + harness.Rxed(t) + " status --socket run.sock && test ! -e run.sock",
+		"rxed run --mtu 512 --socket run.sock env -i " + harness.Rxed(t) +
+			" status --socket run.sock && test ! -e run.sock",
 	} {
 		assert.Contains(t, h.Run("sh", "-c", command), "MTU 512,", command)
 	}
-	assert.Contains(t, h.Run("sh", "-c", "RXED_SOCKET=named.sock rxed run rxed status"), "MTU 4096,", "a plain run has its own device")
+	assert.Contains(t, h.Run("sh", "-c", "RXED_SOCKET=named.sock rxed run rxed status"), "MTU 4096,",
+		"a plain run has its own device")
 }
 
 func TestSecondDaemonIsRefusedAndAStaleSocketReplaced(t *testing.T) {
@@ -173,7 +175,8 @@ func TestDaemonServesOneUser(t *testing.T) {
 	}
 	startDaemon(h)
 	assert.Equal(t, "600\n", h.Run("stat", "-c", "%a", "rxed.sock"))
-	assert.Equal(t, fmt.Sprintf(`{"error":"this socket serves uid %d alone, not uid 0"}`+"\n", h.UID), askRaw(t, h, `{"version":1,"op":"status"}`))
+	assert.Equal(t, fmt.Sprintf(`{"error":"this socket serves uid %d alone, not uid 0"}`+"\n", h.UID),
+		askRaw(t, h, `{"version":1,"op":"status"}`))
 
 	// Nor does a launcher offer its programs' memory to another user's daemon.
 	var said strings.Builder
@@ -216,12 +219,14 @@ func TestStatusListsWhatProgramsHold(t *testing.T) {
 		// Five packets have gone from PSN 0xfffffd, and three receives wait.
 		require.Len(t, d.QPs, 2)
 		a, b := d.QPs[0], d.QPs[1]
-		assert.Equal(t, []any{"RTS", client.PID, b.QPN, "127.0.0.1", 2}, []any{a.State, a.PID, a.PeerQPN, a.PeerGID, a.SendPSN})
+		assert.Equal(t, []any{"RTS", client.PID, b.QPN, "127.0.0.1", 2},
+			[]any{a.State, a.PID, a.PeerQPN, a.PeerGID, a.SendPSN})
 		assert.Equal(t, []int{a.QPN, 2, 3, 128}, []int{b.PeerQPN, b.RecvPSN, b.Recv.Used, b.Recv.Size})
 
 		text := regexp.MustCompile(" +").ReplaceAllString(s.Run("rxed", "status"), " ")
 		assert.Contains(t, text, fmt.Sprintf("\n %d \"clients\" ", client.PID))
-		assert.Regexp(t, fmt.Sprintf(`\n %#x %d RC RTS \d+ %#x at 127.0.0.1 0xfffffd 0x2 0/\d+ 3/128 -\n`, b.QPN, client.PID, a.QPN), text)
+		const row = `\n %#x %d RC RTS \d+ %#x at 127.0.0.1 0xfffffd 0x2 0/\d+ 3/128 -\n`
+		assert.Regexp(t, fmt.Sprintf(row, b.QPN, client.PID, a.QPN), text)
 	})
 }
 
@@ -388,4 +393,29 @@ func TestIdleDaemonSleeps(t *testing.T) {
 		time.Sleep(time.Second / 4)
 		return slices.Equal(before, switches())
 	})
+}
+
+func TestHugeNumbersAreRefusedBeforeAnythingIsMade(t *testing.T) {
+	h := harness.NewHost(t)
+	for flag, says := range map[string]string{
+		"--devices=33":                  "from 1 to 32",
+		"--devices=100000000":           "from 1 to 32",
+		"--devices=9223372036854775807": "from 1 to 32",
+		"--mtu=9223372036854775807":     "4096",
+		"--time-scale=1e308":            "to 1000",
+		"--time-scale=NaN":              "to 1000",
+		"--memlock=1e30":                "unlimited",
+	} {
+		assertRefusal(t, h.Try("prlimit", "--data=500000000", "rxed", "serve", "--pcap=made.pcap", flag), 1, says)
+	}
+	assert.Empty(t, h.Run("ls", "-A"))
+}
+
+func TestJSONEscapesTerminalControls(t *testing.T) {
+	const name = "é\u009b2J\u202e\x7f"
+	s := harness.NewSession(t)
+	s.Run("cp", clientProgram(t), name)
+	s.Start("sh", "-c", `exec "./$0" rests`, name).UntilOutput("ready")
+	assert.Contains(t, s.Run("rxed", "status", "--json"), `"program": "é\u009b2J\u202e\u007f"`)
+	assert.Equal(t, name, deviceStatus(t, s.Shell).Clients[0].Program)
 }

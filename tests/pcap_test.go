@@ -2,6 +2,7 @@ package tests
 
 import (
 	_ "embed"
+	"encoding/json"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,7 +27,8 @@ type dissected struct {
 // dissect reads a capture with tshark, which must find it whole and well formed.
 func dissect(t *testing.T, h *harness.Host, file string) (packets []dissected) {
 	t.Helper()
-	out := h.Run("tshark", "-n", "-r", file, "--disable-protocol", "rpcordma", "-o", "ip.check_checksum:TRUE", "-T", "fields",
+	out := h.Run("tshark", "-n", "-r", file, "--disable-protocol", "rpcordma",
+		"-o", "ip.check_checksum:TRUE", "-T", "fields",
 		"-e", "infiniband.bth.opcode", "-e", "infiniband.bth.destqp", "-e", "infiniband.bth.psn",
 		"-e", "_ws.malformed", "-e", "ip.checksum_bad.expert")
 	for line := range strings.Lines(out) {
@@ -72,7 +74,8 @@ func TestCaptureHoldsEveryRCOpcode(t *testing.T) {
 	packets := dissect(t, s.Host, "all.pcap")
 	const fetchAdd = 0x14
 	for opcode := range fetchAdd + 1 {
-		assert.True(t, slices.ContainsFunc(packets, func(p dissected) bool { return p.opcode == opcode }), "opcode %#x", opcode)
+		found := slices.ContainsFunc(packets, func(p dissected) bool { return p.opcode == opcode })
+		assert.True(t, found, "opcode %#x", opcode)
 	}
 	checkICRCs(t, s.Host, "all.pcap", len(packets))
 }
@@ -121,4 +124,90 @@ func TestCaptureIsWholeHoweverTheCommandEnds(t *testing.T) {
 			assert.Equal(t, atomicAcknowledge, packets[len(packets)-1].opcode)
 		})
 	}
+}
+
+type shownCapture struct {
+	State, Error string
+	Lost         int `json:"lost_packets"`
+}
+
+func captureStatus(t *testing.T, h *harness.Host) shownCapture {
+	var status struct{ Capture shownCapture }
+	require.NoError(t, json.Unmarshal([]byte(h.Probe("rxed", "status", "--json").Stdout), &status))
+	return status.Capture
+}
+
+func TestFailedCaptureIsToldAtOnce(t *testing.T) {
+	for file, why := range map[string]string{"/dev/full": "no space left on device", "small.pcap": "file too large"} {
+		h := harness.NewHost(t)
+		daemon := startDaemon(h, "--pcap", file)
+		events := h.Start("rxed", "events")
+		events.UntilOutput("following")
+		s := h.Session("--attach")
+		client := startBusy(t, s.Shell)
+		h.Run("prlimit", "--pid", strconv.Itoa(daemon.PID), "--fsize=4096")
+
+		daemon.UntilOutput("reason=capture_failed")
+		events.UntilOutput(why)
+		assert.Regexp(t, `capture ".*": failed \(.*`+why, h.Run("rxed", "status"))
+		finishBusy(client)
+		assert.NotZero(t, captureStatus(t, h).Lost)
+		s.Close()
+		daemon.Signal(syscall.SIGTERM)
+		assert.Equal(t, 1, daemon.Wait().Code)
+	}
+}
+
+// bulkWrites is more traffic than may wait for the reader of a pipe.
+func bulkWrites(s *harness.Session) {
+	harness.Perftest(s.Side(3), s.Side(3), 24, "ib_write_bw", "-s", "1048576")
+}
+
+func TestStalledCaptureHoldsUpNothingForLong(t *testing.T) {
+	t.Parallel()
+	h := harness.NewHost(t)
+	h.Run("mkfifo", "pipe")
+	daemon := startDaemon(h, "--pcap=pipe")
+	s := h.Session("--attach")
+	startClient(t, s.Shell, "rests")
+	assert.Equal(t, "recording", captureStatus(t, h).State)
+
+	client := startBusy(t, s.Shell)
+	daemon.UntilOutput("reason=capture_stalled")
+	assert.Equal(t, "stalled", captureStatus(t, h).State)
+	finishBusy(client)
+	s.Close()
+
+	daemon.Signal(syscall.SIGTERM)
+	result := daemon.Wait()
+	assert.Equal(t, 1, result.Code)
+	assert.Contains(t, result.Stderr, "rxed: capture is incomplete")
+}
+
+func TestSlowReaderGetsTheWholeCapture(t *testing.T) {
+	// It reads a page at a time until the card has to wait for it, and counts the packets.
+	const reader = `import json, os, struct, subprocess, time
+pipe, data = os.open("pipe", os.O_RDONLY), bytearray()
+while json.loads(subprocess.check_output(["rxed", "status", "--json"]))["capture"]["waiting_bytes"] < 15 << 20:
+    data += os.read(pipe, 4096)
+for _ in range(10):
+    data += os.read(pipe, 4096)
+    time.sleep(0.1)
+data += open(pipe, "rb").read()
+at, packets = 24, 0
+while at < len(data):
+    at, packets = at + 16 + struct.unpack_from("<I", data, at + 8)[0], packets + 1
+print(packets, at - len(data))`
+	t.Parallel()
+	h := harness.NewHost(t)
+	h.Run("mkfifo", "pipe")
+	daemon := startDaemon(h, "--pcap=pipe")
+	counter := h.Start("/usr/bin/python3", "-c", reader)
+	s := h.Session("--attach")
+	bulkWrites(s)
+	s.Close()
+	sent := deviceStatus(t, h.Shell).Counters["port_xmit_packets"]
+	daemon.Signal(syscall.SIGTERM)
+	daemon.Succeed()
+	assert.Equal(t, strconv.FormatUint(sent, 10)+" 0\n", counter.Succeed())
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/rxed/rxed/internal/fault"
 	"github.com/rxed/rxed/internal/host"
+	"github.com/rxed/rxed/internal/kernel/sysfs"
 	"github.com/rxed/rxed/roce"
 )
 
@@ -24,22 +25,27 @@ type deviceFlags struct {
 	set    *pflag.FlagSet
 	config host.Config
 	pkeys  []roce.PKey
-	pcap   string
 }
 
 func (d *deviceFlags) addTo(cmd *cobra.Command) {
 	set, config := pflag.NewFlagSet("device", pflag.ContinueOnError), &d.config
-	set.Func("udp", "reach other hosts through UDP port 4791 of `ADDR`; repeatable", appending(&config.UDP, netip.ParseAddr))
+	set.Func("udp", "reach other hosts through UDP port 4791 of `ADDR`; repeatable",
+		appending(&config.UDP, netip.ParseAddr))
 	set.StringVar(&config.TAP, "tap", "", "be a host of its own behind the TAP interface `NAME`")
-	set.Func("addr", "the address of that host, as a `CIDR`; repeatable", appending(&config.Addrs, netip.ParsePrefix))
+	set.Func("addr", "the address of that host, as a `CIDR`; repeatable",
+		appending(&config.Addrs, netip.ParsePrefix))
 	set.IntVar(&config.Devices, "devices", 1, "make `N` devices, mlx5_0 and up")
 	set.Func("mtu", "the active RDMA MTU in `BYTES`, 256 to 4096 (default the largest that fits the link)", d.setMTU)
-	set.Func("pkey", "put `KEY` in the partition table, in place of 0xffff; repeatable", appending(&d.pkeys, parsePKey))
-	set.StringVar(&d.pcap, "pcap", "", "record every packet in `FILE`")
-	set.Func("fault", "make the devices fail as `SPEC` says, such as drop,rate=0.03; repeatable (see rxed fault --help)", appending(&config.Faults, fault.Parse))
+	set.Func("pkey", "put `KEY` in the partition table, in place of 0xffff; repeatable",
+		appending(&d.pkeys, parsePKey))
+	set.StringVar(&config.CaptureFile, "pcap", "", "record every packet in `FILE`")
+	set.Func("fault",
+		"make the devices fail as `SPEC` says, such as drop,rate=0.03; repeatable (see rxed fault --help)",
+		appending(&config.Faults, fault.Parse))
 	set.Uint64Var(&config.Seed, "seed", 0, "fix every random choice with `N` (default a new one for each run)")
 	set.Float64Var(&config.TimeScale, "time-scale", 1, "multiply transport and CM timeouts by `F`")
-	set.Func("memlock", "let each process pin `SIZE` of memory, such as 8M, as RLIMIT_MEMLOCK does (default unlimited)", d.setMemlock)
+	set.Func("memlock", "let each process pin `SIZE` of memory, such as 8M, as RLIMIT_MEMLOCK does (default unlimited)",
+		d.setMemlock)
 	d.set = set
 	cmd.Flags().AddFlagSet(set)
 }
@@ -57,8 +63,8 @@ func (d *deviceFlags) given() (name string) {
 // start starts the devices. stop ends them, and reports what the user must know.
 func (d *deviceFlags) start() (h *host.Host, stop func() error, err error) {
 	config := d.config
-	if config.Devices < 1 {
-		return nil, nil, fmt.Errorf("--devices must be at least 1, not %d", config.Devices)
+	if config.Devices < 1 || config.Devices > sysfs.MaxDevices {
+		return nil, nil, fmt.Errorf("--devices must be from 1 to %d, not %d", sysfs.MaxDevices, config.Devices)
 	}
 	if config.TimeScale == 0 {
 		return nil, nil, errors.New("--time-scale must be above 0")
@@ -67,23 +73,15 @@ func (d *deviceFlags) start() (h *host.Host, stop func() error, err error) {
 		config.Seed = uint64(rand.Uint32()) // short enough to type
 	}
 	config.PKeys = slices.Repeat([][]roce.PKey{d.pkeys}, config.Devices)
-	closeCapture := func() error { return nil }
-	if d.pcap != "" {
-		file, err := os.Create(d.pcap)
-		if err != nil {
-			return nil, nil, fmt.Errorf("--pcap: %w", err)
-		}
-		config.Capture, closeCapture = file, file.Close
-	}
 	if h, err = host.Start(config); err != nil {
-		return nil, nil, errors.Join(err, closeCapture())
+		return nil, nil, err
 	}
 	if !d.set.Changed("seed") {
-		tellSeed(config.Faults, config.Seed)
+		printSeed(config.Faults, config.Seed)
 	}
 	return h, func() error {
-		err := errors.Join(h.Close(), closeCapture())
-		tellIdleFaults(h)
+		err := h.Close()
+		warnOfUnfiredRules(h)
 		return err
 	}, nil
 }
@@ -98,20 +96,23 @@ func appending[T any](list *[]T, parse func(string) (T, error)) func(string) err
 
 func (d *deviceFlags) setMTU(text string) error {
 	n, _ := strconv.Atoi(strings.TrimSpace(text))
-	if d.config.MTU = roce.MTUAtMost(n); !d.config.MTU.Valid() || d.config.MTU.Bytes() != n {
+	d.config.MTU = roce.MTUAtMost(n)
+	if !d.config.MTU.Valid() || d.config.MTU.Bytes() != n {
 		return errors.New("it must be 256, 512, 1024, 2048 or 4096")
 	}
 	return nil
 }
 
 func (d *deviceFlags) setMemlock(text string) error {
-	if text = strings.TrimSpace(text); strings.EqualFold(text, "unlimited") {
+	text = strings.TrimSpace(text)
+	if strings.EqualFold(text, "unlimited") {
 		d.config.Memlock = 0
 		return nil
 	}
 	size, err := units.RAMInBytes(text)
 	if err != nil || size < int64(os.Getpagesize()) {
-		return errors.New("it must be unlimited, or a size of at least a page, such as 64K or 8M; a bare number is bytes, where ulimit -l has KiB")
+		return errors.New("it must be unlimited, or a size of at least a page, such as 64K or 8M; " +
+			"a bare number is bytes, where ulimit -l has KiB")
 	}
 	d.config.Memlock = uint64(size)
 	return nil

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os/signal"
 
@@ -20,14 +19,15 @@ func newEventsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "events [flags]",
 		Short: "Follow failures and notices as they happen",
-		Long: `Follow the failures of the daemon, or of the enclosing "rxed run", and the GIDs
-and multicast groups that come and go, until SIGINT or SIGTERM.`,
+		Long: `Follow the failures of the daemon, of the enclosing "rxed run" or of the run that
+--pid names, and the GIDs and multicast groups that come and go, until SIGINT or SIGTERM.`,
 		Example: "  rxed events --trace\n  rxed events --json | jq -r .reason",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, release := signal.NotifyContext(cmd.Context(), unix.SIGINT, unix.SIGTERM)
 			defer release()
-			stream, err := explain.Follow(socket.path(), explain.Options{Notices: true, Traces: trace, Routine: all, Echoes: all})
+			options := explain.Options{Notices: true, Traces: trace, Routine: all, Echoes: all}
+			stream, err := explain.Follow(socket.path(), options)
 			if err != nil {
 				return err
 			}
@@ -38,7 +38,7 @@ and multicast groups that come and go, until SIGINT or SIGTERM.`,
 			warn("following events")
 
 			out := cmd.OutOrStdout()
-			encoder := json.NewEncoder(out)
+			encoder := newJSONEncoder(out)
 			encoder.SetEscapeHTML(false)
 			return stream.Each(func(r explain.Record) error {
 				if asJSON {
@@ -52,7 +52,8 @@ and multicast groups that come and go, until SIGINT or SIGTERM.`,
 	flags := cmd.Flags()
 	flags.BoolVar(&asJSON, "json", false, "print a line of JSON for each event")
 	flags.BoolVar(&trace, "trace", false, "add each verb, WQE, packet and CQE, decoded; this slows the card")
-	flags.BoolVar(&all, "all", false, "add the failures that healthy programs meet too, such as feature probes and late packets")
-	socket.addTo(cmd)
+	flags.BoolVar(&all, "all", false,
+		"add the failures that healthy programs meet too, such as feature probes and late packets")
+	socket.addWithPID(cmd)
 	return cmd
 }

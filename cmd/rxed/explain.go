@@ -21,7 +21,7 @@ import (
 	"github.com/rxed/rxed/internal/report"
 )
 
-// explainFlags say how a run tells of its failures.
+// explainFlags say how a run reports its failures.
 type explainFlags struct {
 	quiet  bool
 	report string
@@ -32,21 +32,26 @@ func (e *explainFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&e.report, "report", "", "write the failures, with ladder diagrams, to the HTML page `FILE`")
 }
 
-// A launching runs a command on a kernel.
-type launching func(task.Kernel) (syscall.WaitStatus, error)
+// A launchFunc runs a command on a kernel.
+type launchFunc func(task.Kernel) (syscall.WaitStatus, error)
+
+// An observedRun runs a command, and meanwhile hands its records to emit.
+type observedRun func(options explain.Options, emit func(*explain.Record)) (syscall.WaitStatus, error)
 
 // private runs a command on devices of its own, and explains their failures.
-func (e *explainFlags) private(s *server, args []string, launch launching) (syscall.WaitStatus, error) {
-	return e.narrate(args, func(options explain.Options, tell func(*explain.Record)) (syscall.WaitStatus, error) {
-		defer follow(s.host.Fabric, options, tell)()
+func (e *explainFlags) private(s *server, args []string, launch launchFunc) (syscall.WaitStatus, error) {
+	return e.observe(args, func(options explain.Options, emit func(*explain.Record)) (syscall.WaitStatus, error) {
+		defer follow(s.host.Fabric, options, emit)()
 		return launch(s)
 	})
 }
 
 // attached runs a command on a daemon's devices, and explains the failures of its
 // own processes.
-func (e *explainFlags) attached(k task.Kernel, socket string, args []string, launch launching) (syscall.WaitStatus, error) {
-	return e.narrate(args, func(options explain.Options, tell func(*explain.Record)) (syscall.WaitStatus, error) {
+func (e *explainFlags) attached(
+	k task.Kernel, socket string, args []string, launch launchFunc,
+) (syscall.WaitStatus, error) {
+	return e.observe(args, func(options explain.Options, emit func(*explain.Record)) (syscall.WaitStatus, error) {
 		options.Echoes = true
 		stream, err := explain.Follow(socket, options)
 		if err != nil {
@@ -57,7 +62,7 @@ func (e *explainFlags) attached(k task.Kernel, socket string, args []string, lau
 		following.Go(func() {
 			_ = stream.Each(func(r explain.Record) error { // the attachment reports a daemon that has gone
 				if share.Concerns(&r) {
-					tell(&r)
+					emit(&r)
 				}
 				return nil
 			})
@@ -68,8 +73,8 @@ func (e *explainFlags) attached(k task.Kernel, socket string, args []string, lau
 	})
 }
 
-// narrate prints and reports what run tells.
-func (e *explainFlags) narrate(args []string, run func(explain.Options, func(*explain.Record)) (syscall.WaitStatus, error)) (syscall.WaitStatus, error) {
+// observe prints the records of run, and writes its report.
+func (e *explainFlags) observe(args []string, run observedRun) (syscall.WaitStatus, error) {
 	var page *os.File
 	if e.report != "" {
 		var err error
@@ -91,7 +96,9 @@ func (e *explainFlags) narrate(args []string, run func(explain.Options, func(*ex
 	})
 	printer.Close()
 	if page != nil {
-		about := report.Run{Command: commandLine(args), Ending: ending(status, err), Version: version(), Start: start, End: time.Now()}
+		about := report.Run{
+			Command: commandLine(args), Ending: ending(status, err), Version: version(), Start: start, End: time.Now(),
+		}
 		if failed := errors.Join(collected.Write(page, about), page.Close()); failed != nil {
 			err = errors.Join(err, fmt.Errorf("--report: %w", failed))
 		}
@@ -102,7 +109,8 @@ func (e *explainFlags) narrate(args []string, run func(explain.Options, func(*ex
 func commandLine(args []string) string {
 	words := make([]string, len(args))
 	for i, arg := range args {
-		if words[i] = arg; arg == "" || strings.ContainsAny(arg, " \t\n\"'\\") {
+		words[i] = arg
+		if arg == "" || strings.ContainsAny(arg, " \t\n\"'\\") {
 			words[i] = strconv.Quote(arg)
 		}
 	}
@@ -119,14 +127,14 @@ func ending(status syscall.WaitStatus, err error) string {
 	return "exit status " + strconv.Itoa(status.ExitStatus())
 }
 
-// follow hands f's records to tell. stop returns once it has had the last.
-func follow(f *nic.Fabric, options explain.Options, tell func(*explain.Record)) (stop func()) {
+// follow hands f's records to emit. stop returns once it has had the last.
+func follow(f *nic.Fabric, options explain.Options, emit func(*explain.Record)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	records := explain.Subscribe(f, options).Records(ctx)
 	var following sync.WaitGroup
 	following.Go(func() {
 		for r := range records {
-			tell(r)
+			emit(r)
 		}
 	})
 	return func() {

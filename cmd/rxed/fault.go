@@ -39,8 +39,9 @@ func newFaultCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "fault",
 		Short: "Make live devices fail",
-		Long: `Add, list and remove the fault rules of the daemon, or of the enclosing "rxed run".
-A spec is a kind of fault and then KEY=VALUE pairs, with commas between:
+		Long: `Add, list and remove the fault rules of the daemon, of the enclosing "rxed run" or
+of the run that --pid names. A spec is a kind of fault and then KEY=VALUE pairs,
+with commas between:
 
 ` + fault.Synopsis(),
 		Example: `  rxed fault add drop,rate=0.03 delay,time=5ms
@@ -69,14 +70,14 @@ func newFaultAddCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			tellSeed(rules, added.Seed)
+			printSeed(rules, added.Seed)
 			for _, r := range added.Rules {
 				fmt.Fprintln(cmd.OutOrStdout(), r.ID)
 			}
 			return nil
 		},
 	}
-	socket.addTo(cmd)
+	socket.addWithPID(cmd)
 	return cmd
 }
 
@@ -101,7 +102,7 @@ func newFaultListCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with the seed")
-	socket.addTo(cmd)
+	socket.addWithPID(cmd)
 	return cmd
 }
 
@@ -138,7 +139,7 @@ func newFaultRemoveCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&args.All, "all", false, "remove every rule")
-	socket.addTo(cmd)
+	socket.addWithPID(cmd)
 	return cmd
 }
 
@@ -186,15 +187,15 @@ func serveFaults(server *daemon.Server, h *host.Host) {
 	})
 }
 
-// tellSeed says how to get the same choices again, if rules make any.
-func tellSeed(rules []fault.Rule, seed uint64) {
+// printSeed says how to get the same choices again, if rules make any.
+func printSeed(rules []fault.Rule, seed uint64) {
 	if slices.ContainsFunc(rules, fault.Rule.Random) {
 		warn("the random faults follow --seed %d", seed)
 	}
 }
 
-// tellIdleFaults names the rules that have tested nothing.
-func tellIdleFaults(h *host.Host) {
+// warnOfUnfiredRules names the rules that have tested nothing.
+func warnOfUnfiredRules(h *host.Host) {
 	h.Lock()
 	rules := h.Faults.List()
 	h.Unlock()

@@ -1,18 +1,16 @@
 // Command rxed is a software RDMA card for unmodified libibverbs programs.
+//
+// Each subcommand has a file of its name. Start at run.go, which puts together the
+// devices (package host), their kernel (service) and the program's sandbox (launch).
 package main
 
 import (
-	"cmp"
-	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/rxed/rxed/internal/daemon"
-	"github.com/rxed/rxed/internal/kernel/sysfs"
 	"github.com/rxed/rxed/internal/launch"
 )
 
@@ -57,22 +55,4 @@ librdmacm and UCX programs run on it with no hardware, root or kernel module.`,
 func warn(format string, args ...any) {
 	message := strings.TrimSpace(fmt.Sprintf(format, args...))
 	fmt.Fprintf(os.Stderr, "rxed: %s\n", strings.ReplaceAll(message, "\n", "\n  "))
-}
-
-func printJSON(w io.Writer, v any) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(v)
-}
-
-// A socketFlag is the --socket flag of a command that talks to a daemon.
-type socketFlag struct{ given string }
-
-func (s *socketFlag) addTo(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&s.given, "socket", "", "the control socket's `PATH` (default $"+daemon.SocketEnv+", or one private to the user)")
-}
-
-func (s *socketFlag) path() string {
-	enclosing, _ := os.ReadFile(sysfs.SocketFile) // it exists only inside a run
-	return cmp.Or(s.given, os.Getenv(daemon.SocketEnv), string(enclosing), daemon.DefaultSocket())
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -18,9 +17,7 @@ import (
 	"github.com/rxed/rxed/internal/launch"
 )
 
-const (
-	maxNice = 19
-)
+const maxNice = 19
 
 type runFlags struct {
 	devices deviceFlags
@@ -59,8 +56,10 @@ if it is not found.`,
 	flags := cmd.Flags()
 	flags.SetInterspersed(false) // what follows the command's name is the command's
 	flags.BoolVar(&f.attach, "attach", false, `use the devices of "rxed serve"`)
-	flags.StringVar(&f.files, "files", string(launch.Auto), "the `WAY` in which the device's files appear: auto, namespace or trap")
-	flags.IntVar(&f.nice, "nice", launch.DefaultNice, "lower the priority of processes that open a device by `N`, so that the card outranks them; 0 leaves it")
+	flags.StringVar(&f.files, "files", string(launch.Auto),
+		"the `WAY` in which the device's files appear: auto, namespace or trap")
+	flags.IntVar(&f.nice, "nice", launch.DefaultNice,
+		"lower the priority of processes that open a device by `N`, so that the card outranks them; 0 leaves it")
 	f.socket.addTo(cmd)
 	f.explain.addTo(cmd)
 	f.devices.addTo(cmd)
@@ -82,24 +81,36 @@ func (f *runFlags) check(args []string) error {
 }
 
 func (f *runFlags) runPrivate(args []string) (syscall.WaitStatus, error) {
-	// RXED_SOCKET is left alone: it may well name a daemon.
-	socket := cmp.Or(f.socket.given, daemon.PrivateSocket())
-	s, err := startServer(&f.devices, socket, slog.New(slog.DiscardHandler))
+	// RXED_SOCKET is left alone: it may well name a daemon. The private socket is how
+	// other terminals find the run, so it is there with --socket too.
+	sockets := []string{daemon.PrivateSocket()}
+	if f.socket.given != "" {
+		sockets = slices.Insert(sockets, 0, f.socket.given)
+	}
+	s, err := startServer(&f.devices, slog.New(slog.DiscardHandler), sockets...)
 	if err != nil {
 		return 0, err
 	}
-	status, err := f.explain.private(s, args, func(k task.Kernel) (syscall.WaitStatus, error) { return f.launch(k, socket, args) })
+	status, err := f.explain.private(s, args, f.launcher(sockets[0], args))
 	return status, errors.Join(err, s.stop())
 }
 
 func (f *runFlags) runAttached(args []string) (syscall.WaitStatus, error) {
 	socket := f.socket.path()
-	remote, err := daemon.Attach(socket, func(err error) { warn("%v; the command goes on, and its devices have failed", err) })
+	remote, err := daemon.Attach(socket, func(err error) { warn("%v", err) })
 	if err != nil {
 		return 0, err
 	}
 	defer remote.Close()
-	return f.explain.attached(remote, socket, args, func(k task.Kernel) (syscall.WaitStatus, error) { return f.launch(k, socket, args) })
+	if remote.InOtherNetwork() && !f.explain.quiet {
+		warn("warning: the daemon at %q is in another network namespace, whose addresses its devices have\n"+
+			"fix: to make each namespace a host, give it a daemon and an %s of its own", socket, daemon.SocketEnv)
+	}
+	return f.explain.attached(remote, socket, args, f.launcher(socket, args))
+}
+
+func (f *runFlags) launcher(socket string, args []string) launchFunc {
+	return func(k task.Kernel) (syscall.WaitStatus, error) { return f.launch(k, socket, args) }
 }
 
 func (f *runFlags) launch(k task.Kernel, socket string, args []string) (syscall.WaitStatus, error) {

@@ -75,7 +75,8 @@ func openEndpoint(d *rxe.Device) (e endpoint, err error) {
 	if e.mr, err = pd.Register(make([]byte, testLen), qp.LocalWrite|qp.RemoteAccess); err != nil {
 		return e, err
 	}
-	e.qp, err = pd.CreateQP(rxe.QPConfig{SendCQ: e.cq, Caps: qp.Caps{SendWRs: 1, RecvWRs: 1, SendSGEs: 1, RecvSGEs: 1}})
+	caps := qp.Caps{SendWRs: 1, RecvWRs: 1, SendSGEs: 1, RecvSGEs: 1}
+	e.qp, err = pd.CreateQP(rxe.QPConfig{SendCQ: e.cq, Caps: caps})
 	return e, err
 }
 
@@ -91,7 +92,8 @@ func exchangeTraffic(ctx context.Context) (packets uint64, err error) {
 	if err := errors.Join(errA, errB); err != nil {
 		return 0, err
 	}
-	if err := errors.Join(rxe.Connect(a.qp, b.qp), b.qp.PostRecv(qp.RecvWR{SGEs: []qp.SGE{b.mr.SGE(0, testLen)}})); err != nil {
+	receive := qp.RecvWR{SGEs: []qp.SGE{b.mr.SGE(0, testLen)}}
+	if err := errors.Join(rxe.Connect(a.qp, b.qp), b.qp.PostRecv(receive)); err != nil {
 		return 0, err
 	}
 	for _, op := range []qp.Opcode{qp.Send, qp.Write, qp.Read, qp.FetchAdd} {

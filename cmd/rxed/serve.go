@@ -36,7 +36,7 @@ through "rxed run --attach", and so reach each other from different terminals.`,
 			defer release()
 			signal.Ignore(unix.SIGPIPE) // the devices outlive whoever reads the log
 			log := slog.New(slog.NewTextHandler(os.Stderr, nil))
-			s, err := startServer(&devices, socket.path(), log)
+			s, err := startServer(&devices, log, socket.path())
 			if err != nil {
 				return err
 			}
@@ -53,6 +53,7 @@ through "rxed run --attach", and so reach each other from different terminals.`,
 				log.Warn("cannot tell the service manager", "error", err)
 			}
 			<-ctx.Done()
+			release() // a second signal need not wait for the reader of a capture
 			log.Info("shutting down", "cause", context.Cause(ctx))
 			return errors.Join(stopMetrics(), s.stop())
 		},
@@ -86,15 +87,25 @@ type server struct {
 	stop func() error
 }
 
-func startServer(devices *deviceFlags, socket string, log *slog.Logger) (*server, error) {
-	// The socket comes first: a second daemon must not empty the first one's capture.
-	listener, err := daemon.Listen(socket)
-	if err != nil {
+func startServer(devices *deviceFlags, log *slog.Logger, sockets ...string) (*server, error) {
+	// The sockets come first: a second daemon must not empty the first one's capture.
+	var listeners []*net.UnixListener
+	fail := func(err error) (*server, error) {
+		for _, l := range listeners {
+			l.Close()
+		}
 		return nil, err
+	}
+	for _, socket := range sockets {
+		l, err := daemon.Listen(socket)
+		if err != nil {
+			return fail(err)
+		}
+		listeners = append(listeners, l)
 	}
 	h, stopHost, err := devices.start()
 	if err != nil {
-		return nil, errors.Join(err, listener.Close())
+		return fail(err)
 	}
 	s := &server{Service: service.New(h, log), host: h}
 	explain.Serve(s.Server, h.Fabric)
@@ -102,7 +113,9 @@ func startServer(devices *deviceFlags, socket string, log *slog.Logger) (*server
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup
-	serving.Go(func() { s.Server.Serve(ctx, listener) })
+	for _, l := range listeners {
+		serving.Go(func() { s.Server.Serve(ctx, l) })
+	}
 	s.stop = func() error {
 		cancel()
 		serving.Wait()

@@ -42,10 +42,14 @@ type answer struct {
 	Install []install `json:"install,omitempty"`
 	// Released says, unasked, that the file ID has been freed.
 	Released bool `json:"released,omitempty"`
+	// UnknownProcess says that the daemon could not take on the order's process. The
+	// launcher may introduce it again, under a new ID.
+	UnknownProcess bool `json:"unknown_process,omitempty"`
 	// Error is why the daemon hangs up.
 	Error string `json:"error,omitempty"`
 }
 
+// An install is a task.Install without its file, which travels as a descriptor.
 type install struct {
 	Addr      uint64 `json:"addr,omitempty"`
 	Size      int    `json:"size,omitempty"`

@@ -49,59 +49,79 @@ func Follow[T any](ctx context.Context, socket, op string, args any, receive fun
 }
 
 var (
+	// ErrNoDaemon means that nobody listens on the socket.
+	ErrNoDaemon = errors.New("no daemon is serving")
+
 	errSilent = fmt.Errorf("the daemon did not answer within %v; is it stopped?", timeout)
 	errGone   = errors.New("the daemon has gone")
 )
 
 // nextResult returns nil at the end of the request.
 func nextResult[T any](c *conn) (*T, error) {
-	var r response[T]
-	switch err := c.receive(&r); {
-	case errors.Is(err, io.EOF) || errors.Is(err, unix.ECONNRESET):
-		return nil, errGone
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, errSilent
+	r, err := nextResponse[T](c)
+	switch {
 	case err != nil:
 		return nil, err
-	case r.Error != "":
-		return nil, errors.New(r.Error)
 	case r.Result == nil && !r.Done:
 		return new(T), nil // it was null
 	}
 	return r.Result, nil
 }
 
-func dial(path, op string, args any) (*conn, error) {
-	r := request{Version: Version, Op: op}
-	addr, err := address(path)
-	if err == nil && args != nil {
-		r.Args, err = json.Marshal(args)
+func nextResponse[T any](c *conn) (r response[T], err error) {
+	err = c.receive(&r)
+	switch {
+	case errors.Is(err, io.EOF) || errors.Is(err, unix.ECONNRESET):
+		err = errGone
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		err = errSilent
+	case err == nil && r.Error != "":
+		err = errors.New(r.Error)
 	}
+	return r, err
+}
+
+// dial connects to a server and sends a request.
+func dial(path, op string, args any) (c *conn, err error) {
+	r := request{Version: Version, Op: op}
+	if args != nil {
+		if r.Args, err = json.Marshal(args); err != nil {
+			return nil, err
+		}
+	}
+	if c, err = connect(path); err != nil {
+		return nil, err
+	}
+	_ = c.socket.SetWriteDeadline(time.Now().Add(timeout)) // fails only once it is closed
+	// A server that refuses may have hung up already, and its response says why.
+	_ = c.send(r)
+	return c, nil
+}
+
+// connect refuses a server of another user, since a launcher hands it the memory of
+// its programs.
+func connect(path string) (*conn, error) {
+	addr, err := address(path)
 	if err != nil {
 		return nil, err
 	}
 	socket, err := net.DialUnix("unix", nil, addr)
 	switch {
 	case errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ECONNREFUSED):
-		return nil, fmt.Errorf("no daemon is serving %q; start one with `rxed serve`, or name its socket with --socket", path)
+		return nil, fmt.Errorf("%w %q; start one with `rxed serve`, or name its socket with --socket",
+			ErrNoDaemon, path)
 	case errors.Is(err, unix.EACCES):
 		return nil, fmt.Errorf("%q belongs to another user; a daemon serves only its own", path)
 	case err != nil:
 		return nil, err
 	}
-	c := newConn(socket, maxResponse)
-	// We are about to offer it our programs' memory.
-	peer, err := c.peer()
-	if err == nil && int(peer.Uid) != os.Geteuid() {
-		err = fmt.Errorf("%q belongs to uid %d; a daemon serves only its own user", path, peer.Uid)
-	}
-	if err == nil {
-		err = socket.SetWriteDeadline(time.Now().Add(timeout))
-	}
+	c, err := newConn(socket, maxResponse)
 	if err != nil {
-		c.close()
 		return nil, err
 	}
-	_ = c.send(r) // a server that refuses may have hung up, and its response says why
+	if int(c.peer.Uid) != os.Geteuid() {
+		c.close()
+		return nil, fmt.Errorf("%q belongs to uid %d; a daemon serves only its own user", path, c.peer.Uid)
+	}
 	return c, nil
 }

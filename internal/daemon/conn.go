@@ -1,8 +1,3 @@
-// Package daemon is the control socket: the server in `rxed serve` and in every
-// plain `rxed run`, and its clients.
-//
-// A connection carries one request and then its responses, each a line of JSON.
-// After an attach request, it carries a launcher's trapped calls both ways.
 package daemon
 
 import (
@@ -13,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -28,7 +24,11 @@ const (
 	maxFiles = 64
 )
 
-var errMalformed = errors.New("malformed message")
+var (
+	errMalformed = errors.New("malformed message")
+	// errFilesDropped means that Linux delivered a message without its descriptors.
+	errFilesDropped = errors.New("the limit on open files has been reached")
+)
 
 type request struct {
 	Version int             `json:"version"`
@@ -41,23 +41,33 @@ type response[T any] struct {
 	Result *T     `json:"result,omitempty"`
 	Error  string `json:"error,omitempty"`
 	Done   bool   `json:"done,omitempty"`
+	// NetNS names the daemon's network namespace, in the response to an attach request.
+	NetNS string `json:"netns,omitempty"`
 }
 
 // A conn carries messages, and the descriptors that go with them. Any goroutine
 // may send; one receives.
 type conn struct {
 	socket  *net.UnixConn
+	peer    *unix.Ucred // who is at the other end
 	lines   *bufio.Scanner
 	control []byte
+	// files have arrived and wait for take. A nil stands for all those of one
+	// message, which Linux has dropped.
 	files   []*os.File
 	sending sync.Mutex
 }
 
-func newConn(socket *net.UnixConn, maxLine int) *conn {
-	c := &conn{socket: socket, control: make([]byte, unix.CmsgSpace(4*maxFiles))}
+// newConn takes over socket.
+func newConn(socket *net.UnixConn, maxLine int) (*conn, error) {
+	peer, err := peerOf(socket)
+	if err != nil {
+		return nil, errors.Join(err, socket.Close())
+	}
+	c := &conn{socket: socket, peer: peer, control: make([]byte, unix.CmsgSpace(4*maxFiles))}
 	c.lines = bufio.NewScanner(c)
 	c.lines.Buffer(nil, maxLine)
-	return c
+	return c, nil
 }
 
 // close is for the goroutine that receives. Others close the socket.
@@ -73,13 +83,14 @@ func closeAll(files []*os.File) {
 	}
 }
 
-// peer returns who is at the other end.
-func (c *conn) peer() (cred *unix.Ucred, err error) {
-	raw, err := c.socket.SyscallConn()
+func peerOf(socket *net.UnixConn) (cred *unix.Ucred, err error) {
+	raw, err := socket.SyscallConn()
 	if err != nil {
 		return nil, err
 	}
-	controlErr := raw.Control(func(fd uintptr) { cred, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
+	controlErr := raw.Control(func(fd uintptr) {
+		cred, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+	})
 	return cred, errors.Join(controlErr, err)
 }
 
@@ -143,31 +154,47 @@ func (c *conn) receive(v any) error {
 
 // take returns the n descriptors that came with the last message.
 func (c *conn) take(n int) ([]*os.File, error) {
-	if n > len(c.files) {
-		return nil, fmt.Errorf("%w: %d descriptors are missing, perhaps for the limit on open files", errMalformed, n-len(c.files))
+	if n > 0 && len(c.files) > 0 && c.files[0] == nil {
+		c.files = c.files[1:]
+		return nil, errFilesDropped
+	}
+	if n > len(c.files) || slices.Contains(c.files[:n], nil) {
+		return nil, fmt.Errorf("%w: its descriptors are missing", errMalformed)
 	}
 	files := c.files[:n:n]
 	c.files = c.files[n:]
 	return files, nil
 }
 
-// Read feeds the scanner, and sets descriptors aside.
+// Read feeds the scanner, and sets descriptors aside. Linux ends a read after a
+// message that has some, so those of one read all belong to one message.
 func (c *conn) Read(b []byte) (int, error) {
-	n, controlLen, _, _, err := c.socket.ReadMsgUnix(b, c.control)
+	n, controlLen, flags, _, err := c.socket.ReadMsgUnix(b, c.control)
 	if errors.Is(err, io.EOF) {
 		return 0, io.EOF
-	} else if err != nil {
+	}
+	if err != nil {
 		return 0, err
 	}
-	messages, _ := unix.ParseSocketControlMessage(c.control[:controlLen])
-	for _, m := range messages {
-		fds, _ := unix.ParseUnixRights(&m)
-		for _, fd := range fds {
-			c.files = append(c.files, os.NewFile(uintptr(fd), "passed"))
-		}
+	files := filesIn(c.control[:controlLen])
+	if flags&unix.MSG_CTRUNC != 0 {
+		closeAll(files)
+		files = []*os.File{nil}
 	}
+	c.files = append(c.files, files...)
 	if len(c.files) > maxFiles {
 		return 0, fmt.Errorf("%w: more than %d descriptors", errMalformed, maxFiles)
 	}
 	return n, nil
+}
+
+func filesIn(control []byte) (files []*os.File) {
+	messages, _ := unix.ParseSocketControlMessage(control) // Linux wrote them
+	for _, m := range messages {
+		fds, _ := unix.ParseUnixRights(&m)
+		for _, fd := range fds {
+			files = append(files, os.NewFile(uintptr(fd), "passed"))
+		}
+	}
+	return files
 }

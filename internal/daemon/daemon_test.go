@@ -18,6 +18,7 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
 
+	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/sysfs"
 	"github.com/rxed/rxed/internal/kernel/task"
 )
@@ -60,14 +61,15 @@ func (fakeFile) Call(ctx context.Context, p *task.Process, c task.Call) task.Res
 		return task.Result{Errno: unix.EMFILE}
 	}
 	writeEnd.Close()
-	return task.Result{Value: int64(p.PID), Install: []task.Install{{File: events, Addr: c.Addr, Size: 4, LastWords: []byte("fatal")}}}
+	pipe := task.Install{File: events, Addr: c.Addr, Size: 4, LastWords: []byte("fatal")}
+	return task.Result{Value: int64(p.PID), Install: []task.Install{pipe}}
 }
 
 func startServer(t testing.TB) (s *Server, socket string, stop func()) {
 	socket = PrivateSocket()
 	l, err := Listen(socket)
 	require.NoError(t, err)
-	s = NewServer(fakeKernel{}, slog.New(slog.DiscardHandler))
+	s = NewServer(fakeKernel{}, slog.New(slog.DiscardHandler), func(diag.Event) {})
 	s.Handle("count", func(_ context.Context, r *Request) error {
 		var to int
 		if err := r.Args(&to); err != nil {
@@ -219,8 +221,9 @@ func TestBadMessagesAreRefusedAndCounted(t *testing.T) {
 
 	// An ID means nothing on another connection.
 	theirs := bystander.file.(*remoteFile).id
-	output := converse(t, socket, attachLine+fmt.Sprintf(`{"kind":"close","id":%d}`+"\n"+`{"kind":"call","id":9,"file":%[1]d,"call":{}}`, theirs))
-	assert.Contains(t, output, fmt.Sprintf(`{"id":9,"errno":%d}`, unix.EIO))
+	const orders = `{"kind":"close","id":%d}` + "\n" + `{"kind":"call","id":9,"file":%[1]d,"call":{}}`
+	output := converse(t, socket, attachLine+fmt.Sprintf(orders, theirs))
+	assert.Contains(t, output, fmt.Sprintf(`{"id":9,"errno":%d`, unix.EIO))
 	bystander.eventPipe(t)
 }
 

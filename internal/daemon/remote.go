@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -16,45 +15,72 @@ import (
 	"github.com/rxed/rxed/internal/kernel/task"
 )
 
+// A daemon that was started in the background just before the launcher needs a
+// moment to create its socket.
+const (
+	startWait = 2 * time.Second
+	startPoll = 10 * time.Millisecond
+)
+
 // Remote is a daemon's devices, as an attached launcher sees them.
 type Remote struct {
 	socket  string
 	conn    *conn
 	devices []sysfs.Device
-	lost    func(error)
+	netns   string
+	warn    func(error)
 	ended   chan struct{}
 
 	// introducing is held until the daemon has been told of a process.
 	introducing sync.Mutex
-	processes   map[*task.Process]id
+	processes   map[*task.Process]id // 0 for one that the daemon has refused
+
+	warnOfLimit sync.Once
 
 	mu       sync.Mutex
 	lastID   id
-	waiting  map[id]chan task.Result
+	waiting  map[id]chan reply
 	files    map[id]*remoteFile
 	detached bool
 }
 
-// Attach connects to the daemon at socket. Should the daemon go, lost is called,
-// and programs see their devices fail.
-func Attach(socket string, lost func(error)) (*Remote, error) {
+// A reply is an answer, with the descriptors that came with it.
+type reply struct {
+	task.Result
+	unknownProcess bool
+}
+
+// Attach connects to the daemon at socket. It calls warn with what only the launcher
+// can know: that the daemon has gone, or that it has no descriptors left itself.
+func Attach(socket string, warn func(error)) (*Remote, error) {
 	c, err := dial(socket, opAttach, nil)
+	for end := time.Now().Add(startWait); errors.Is(err, ErrNoDaemon) && time.Now().Before(end); {
+		time.Sleep(startPoll)
+		c, err = dial(socket, opAttach, nil)
+	}
 	if err != nil {
 		return nil, err
 	}
 	_ = c.socket.SetReadDeadline(time.Now().Add(timeout)) // these fail only once it is closed
-	devices, err := nextResult[[]sysfs.Device](c)
-	if devices == nil {
+	first, err := nextResponse[[]sysfs.Device](c)
+	if first.Result == nil {
 		c.close()
 		return nil, errors.Join(errors.New("cannot attach"), err)
 	}
 	_ = c.socket.SetDeadline(time.Time{})
 	r := &Remote{
-		socket: socket, conn: c, devices: *devices, lost: lost, ended: make(chan struct{}),
-		processes: map[*task.Process]id{}, waiting: map[id]chan task.Result{}, files: map[id]*remoteFile{},
+		socket: socket, conn: c, devices: *first.Result, netns: first.NetNS, warn: warn, ended: make(chan struct{}),
+		processes: map[*task.Process]id{}, waiting: map[id]chan reply{}, files: map[id]*remoteFile{},
 	}
 	go r.run()
 	return r, nil
+}
+
+// InOtherNetwork reports whether the daemon is known to be in another network
+// namespace, where its devices have the addresses of another host.
+func (r *Remote) InOtherNetwork() bool {
+	own := networkNamespace()
+	return r.netns != "" && own != "" && r.netns != own
 }
 
 // Close detaches, and waits until the daemon has freed all that was ours.
@@ -62,7 +88,8 @@ func (r *Remote) Close() {
 	r.mu.Lock()
 	r.detached = true
 	r.mu.Unlock()
-	_ = errors.Join(r.conn.socket.CloseWrite(), r.conn.socket.SetReadDeadline(time.Now().Add(timeout))) // it may have ended
+	_ = r.conn.socket.CloseWrite() // these fail only if it has ended
+	_ = r.conn.socket.SetReadDeadline(time.Now().Add(timeout))
 	<-r.ended
 }
 
@@ -72,7 +99,8 @@ func (r *Remote) Devices() []sysfs.Device { return r.devices }
 // Watch implements task.Kernel. When the daemon goes, the ports go down.
 func (r *Remote) Watch(ctx context.Context, update func([]sysfs.Device)) {
 	last := r.devices
-	_ = Follow(ctx, r.socket, opDevices, nil, func(devices []sysfs.Device) error { // run reports a daemon that has gone
+	// The error is dropped, since run reports a daemon that has gone.
+	_ = Follow(ctx, r.socket, opDevices, nil, func(devices []sysfs.Device) error {
 		last = devices
 		update(devices)
 		return nil
@@ -99,7 +127,7 @@ func (r *Remote) run() {
 	r.files = nil
 	r.mu.Unlock()
 	if !detached {
-		r.lost(err)
+		r.warn(fmt.Errorf("%w; the command goes on, and its devices have failed", err))
 	}
 	for _, f := range files {
 		f.dropPipes(!errors.Is(err, errHungUp))
@@ -133,12 +161,18 @@ func (r *Remote) receiveAnswers() error {
 
 func (r *Remote) deliver(a answer) error {
 	files, err := r.conn.take(len(a.Install))
-	if err != nil {
+	if errors.Is(err, errFilesDropped) {
+		// Linux has closed them, and so the daemon frees what they stood for.
+		r.warnOfLimit.Do(func() { r.warn(fmt.Errorf("a call failed with ENFILE, because in rxed run %w", err)) })
+		a = answer{ID: a.ID, Errno: unix.ENFILE}
+	} else if err != nil {
 		return err
 	}
 	result := task.Result{Value: a.Value, Errno: a.Errno}
 	for i, in := range a.Install {
-		result.Install = append(result.Install, task.Install{File: files[i], Addr: in.Addr, Size: in.Size, LastWords: in.LastWords})
+		result.Install = append(result.Install, task.Install{
+			File: files[i], Addr: in.Addr, Size: in.Size, LastWords: in.LastWords,
+		})
 	}
 	r.mu.Lock()
 	waiter := r.waiting[a.ID]
@@ -148,7 +182,7 @@ func (r *Remote) deliver(a answer) error {
 		closeAll(files)
 		return fmt.Errorf("%w: nobody waits for the answer %d", errMalformed, a.ID)
 	}
-	waiter <- result
+	waiter <- reply{result, a.UnknownProcess}
 	return nil
 }
 
@@ -171,44 +205,83 @@ func (r *Remote) newID() id {
 }
 
 // tell sends an order. Should that fail the daemon has gone, as run will find.
-func (r *Remote) tell(o order, files ...*os.File) {
-	if r.conn.send(o, files...) != nil {
+func (r *Remote) tell(o order) {
+	if r.conn.send(o) != nil {
 		_ = r.conn.socket.CloseWrite() // it may have ended
 	}
 }
 
 // introduce returns the daemon's name for p.
-func (r *Remote) introduce(p *task.Process) id {
+func (r *Remote) introduce(p *task.Process) (id, error) {
 	r.introducing.Lock()
 	defer r.introducing.Unlock()
-	if known, ok := r.processes[p]; ok {
-		return known
+	known, seen := r.processes[p]
+	if known != 0 {
+		return known, nil
 	}
 	process := r.newID()
-	r.processes[p] = process
 	dir, memory := p.Files()
-	r.tell(order{Kind: orderProcess, ID: process, PID: p.PID}, dir, memory)
-	go func() {
-		select {
-		case <-r.ended:
-		case <-p.Closed():
-			r.tell(order{Kind: orderExit, ID: process})
-		}
-		r.introducing.Lock()
-		defer r.introducing.Unlock()
-		delete(r.processes, p)
-	}()
-	return process
+	if err := r.conn.send(order{Kind: orderProcess, ID: process, PID: p.PID}, dir, memory); err != nil {
+		return 0, err
+	}
+	r.processes[p] = process
+	if !seen {
+		go r.reportExit(p)
+	}
+	return process, nil
 }
 
-// ask sends an order and waits for its answer. Even after ctx has ended, only
-// the daemon knows whether the call took effect.
-func (r *Remote) ask(ctx context.Context, o order) task.Result {
-	answered := make(chan task.Result, 1)
+func (r *Remote) reportExit(p *task.Process) {
+	select {
+	case <-r.ended:
+	case <-p.Closed():
+	}
+	r.introducing.Lock()
+	defer r.introducing.Unlock()
+	r.tell(order{Kind: orderExit, ID: r.processes[p]})
+	delete(r.processes, p)
+}
+
+// withdraw gives up a name that the daemon has refused, so that the process's next
+// call introduces it again.
+func (r *Remote) withdraw(p *task.Process, process id) {
+	r.introducing.Lock()
+	defer r.introducing.Unlock()
+	if r.processes[p] == process {
+		r.processes[p] = 0
+		r.tell(order{Kind: orderExit, ID: process})
+	}
+}
+
+// ask sends an order of p's and waits for its answer.
+func (r *Remote) ask(ctx context.Context, p *task.Process, o order) task.Result {
+	var err error
+	o.Process, err = r.introduce(p)
+	switch {
+	case errors.Is(err, unix.ETOOMANYREFS):
+		r.warnOfLimit.Do(func() {
+			r.warn(errors.New("a call failed with ENFILE: this user has too many descriptors waiting in Unix sockets"))
+		})
+		return task.Result{Errno: unix.ENFILE}
+	case err != nil:
+		return task.Result{Errno: unix.EIO}
+	}
+	answered := r.exchange(ctx, o)
+	if answered.unknownProcess {
+		r.withdraw(p, o.Process)
+	}
+	return answered.Result
+}
+
+// exchange waits even after ctx has ended: only the daemon knows whether the call
+// took effect.
+func (r *Remote) exchange(ctx context.Context, o order) reply {
+	gone := reply{Result: task.Result{Errno: unix.EIO}}
+	answered := make(chan reply, 1)
 	r.mu.Lock()
 	if r.files == nil {
 		r.mu.Unlock()
-		return task.Result{Errno: unix.EIO}
+		return gone
 	}
 	r.waiting[o.ID] = answered
 	r.mu.Unlock()
@@ -221,6 +294,6 @@ func (r *Remote) ask(ctx context.Context, o order) task.Result {
 		if len(answered) > 0 {
 			return <-answered
 		}
-		return task.Result{Errno: unix.EIO}
+		return gone
 	}
 }

@@ -25,7 +25,7 @@ func (d remoteDriver) Open(p *task.Process) (task.File, *os.File, error) {
 	}
 	r.mu.Unlock()
 
-	result := r.ask(context.Background(), order{Kind: orderOpen, ID: f.id, Node: d.node, Process: r.introduce(p)})
+	result := r.ask(context.Background(), p, order{Kind: orderOpen, ID: f.id, Node: d.node})
 	if len(result.Install) != 1 {
 		r.release(f.id)
 		return nil, nil, fmt.Errorf("open %s: %w", d.node, result.Errno)
@@ -53,7 +53,7 @@ type eventPipe struct {
 
 func (f *remoteFile) Call(ctx context.Context, p *task.Process, c task.Call) task.Result {
 	r := f.remote
-	result := r.ask(ctx, order{Kind: orderCall, ID: r.newID(), File: f.id, Process: r.introduce(p), Call: &c})
+	result := r.ask(ctx, p, order{Kind: orderCall, ID: r.newID(), File: f.id, Call: &c})
 	for _, in := range result.Install {
 		if len(in.LastWords) > 0 {
 			f.keepPipe(in)
@@ -62,8 +62,8 @@ func (f *remoteFile) Call(ctx context.Context, p *task.Process, c task.Call) tas
 	return result
 }
 
-// keepPipe opens the write end of the pipe whose read end is being installed.
-// Without it, the program would read the end of the file instead of an event.
+// keepPipe opens the write end of the pipe whose read end is being installed. Should
+// the daemon die, the launcher writes IBV_EVENT_DEVICE_FATAL there in its place.
 func (f *remoteFile) keepPipe(in task.Install) {
 	raw, err := in.File.SyscallConn()
 	if err != nil {
@@ -75,7 +75,8 @@ func (f *remoteFile) keepPipe(in task.Install) {
 		if f.dropped {
 			return
 		}
-		if fd, err := unix.Open(fmt.Sprintf("/proc/self/fd/%d", readEnd), unix.O_WRONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0); err == nil {
+		path := fmt.Sprintf("/proc/self/fd/%d", readEnd)
+		if fd, err := unix.Open(path, unix.O_WRONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0); err == nil {
 			f.pipes = append(f.pipes, eventPipe{fd, in.LastWords})
 		}
 	})

@@ -8,19 +8,18 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/sysfs"
 	"github.com/rxed/rxed/internal/kernel/task"
 )
 
 const (
-	maxConnections = 1024
-	// timeout bounds the wait for a request, for its first response and for a
-	// peer's last words.
+	// timeout bounds the wait for a request, for its first response and for the
+	// peer to finish after a hang-up.
 	timeout = 10 * time.Second
 	// acceptPause is the rest after a failed accept, which lets descriptors free up.
 	acceptPause = 100 * time.Millisecond
@@ -61,15 +60,18 @@ func (r *Request) Send(result any) error { return r.conn.send(response[any]{Resu
 type Server struct {
 	kernel   task.Kernel
 	log      *slog.Logger
+	publish  func(diag.Event)
 	handlers map[string]Handler
 
-	connections atomic.Int32
-	refused     atomic.Uint64
+	clients clients
+	refused atomic.Uint64
 }
 
-// NewServer returns a server to which launchers can attach.
-func NewServer(k task.Kernel, log *slog.Logger) *Server {
-	s := &Server{kernel: k, log: log, handlers: map[string]Handler{}}
+// NewServer returns a server to which launchers can attach. It calls publish for
+// each system call that it refuses before a driver has seen it.
+func NewServer(k task.Kernel, log *slog.Logger, publish func(diag.Event)) *Server {
+	s := &Server{kernel: k, log: log, publish: publish, handlers: map[string]Handler{}}
+	s.clients.byPID = map[int32]*client{}
 	s.Handle(opDevices, s.followDevices)
 	return s
 }
@@ -83,40 +85,59 @@ func (s *Server) Refused() uint64 { return s.refused.Load() }
 // Serve serves l until ctx ends. It then closes l, fails the devices of attached
 // programs, and returns when all that they held is free.
 func (s *Server) Serve(ctx context.Context, l *net.UnixListener) {
-	var clients sync.WaitGroup
-	defer clients.Wait()
+	var serving sync.WaitGroup
+	defer serving.Wait()
 	defer l.Close()
 	defer context.AfterFunc(ctx, func() { _ = l.SetDeadline(time.Now()) })() // fails only once closed
-	for {
-		socket, err := l.AcceptUnix()
-		switch {
-		case err == nil:
-			clients.Go(func() { s.serveConn(ctx, socket) })
-		case ctx.Err() != nil || errors.Is(err, net.ErrClosed):
-			return
-		default:
-			s.log.Error("cannot accept a client", "error", err)
-			time.Sleep(acceptPause)
+	for c := s.accept(ctx, l); c != nil; c = s.accept(ctx, l) {
+		// A refused connection is closed before the next is accepted, so that a burst
+		// of them cannot use up the descriptors either.
+		owner, err := s.clients.add(c)
+		if err != nil {
+			s.finish(c, refusal{err})
+			continue
 		}
+		serving.Go(func() {
+			defer s.clients.remove(c, owner)
+			s.serveConn(ctx, c, owner)
+		})
+	}
+}
+
+// accept returns the next connection, or nil once the server is to stop. While there
+// is no descriptor for it, a client waits in the socket's backlog.
+func (s *Server) accept(ctx context.Context, l *net.UnixListener) *conn {
+	for tries := 0; ; tries++ {
+		var c *conn
+		socket, err := l.AcceptUnix()
+		if err == nil {
+			c, err = newConn(socket, maxRequest)
+		}
+		if err == nil || ctx.Err() != nil || errors.Is(err, net.ErrClosed) {
+			return c
+		}
+		if tries == 0 {
+			s.log.Error("cannot accept a client", "error", err)
+		}
+		time.Sleep(acceptPause)
 	}
 }
 
 // A refusal is an error that is the client's fault.
 type refusal struct{ error }
 
-func (s *Server) serveConn(ctx context.Context, socket *net.UnixConn) {
-	c := newConn(socket, maxRequest)
-	defer c.close()
-	s.connections.Add(1)
-	defer s.connections.Add(-1)
-
-	_ = socket.SetReadDeadline(time.Now().Add(timeout)) // these fail only once it is closed
+func (s *Server) serveConn(ctx context.Context, c *conn, owner *client) {
+	_ = c.socket.SetReadDeadline(time.Now().Add(timeout)) // these fail only once it is closed
 	defer context.AfterFunc(ctx, func() {
-		// Reading ends at once, but a client that reads may hear the last word.
-		_ = errors.Join(socket.CloseRead(), socket.SetWriteDeadline(time.Now().Add(time.Second)))
+		// Reading ends at once, but a client that reads may still get the last response.
+		_ = errors.Join(c.socket.CloseRead(), c.socket.SetWriteDeadline(time.Now().Add(time.Second)))
 	})()
+	s.finish(c, s.dispatch(ctx, c, owner))
+}
 
-	err := s.dispatch(ctx, c)
+// finish sends the response that ends a request, and closes the connection.
+func (s *Server) finish(c *conn, err error) {
+	defer c.close()
 	if _, refused := errors.AsType[refusal](err); refused || errors.Is(err, errMalformed) {
 		s.refused.Add(1)
 		s.log.Warn("refused a client", "error", err)
@@ -125,20 +146,11 @@ func (s *Server) serveConn(ctx context.Context, socket *net.UnixConn) {
 	if err != nil {
 		last = response[any]{Error: err.Error()}
 	}
-	_ = socket.SetWriteDeadline(time.Now().Add(time.Second))
+	_ = c.socket.SetWriteDeadline(time.Now().Add(time.Second))
 	_ = c.send(last) // the client may be gone
 }
 
-func (s *Server) dispatch(ctx context.Context, c *conn) error {
-	peer, err := c.peer()
-	switch {
-	case err != nil:
-		return err
-	case int(peer.Uid) != os.Geteuid():
-		return refusal{fmt.Errorf("this socket serves uid %d alone, not uid %d", os.Geteuid(), peer.Uid)}
-	case s.connections.Load() > maxConnections:
-		return refusal{fmt.Errorf("the daemon has reached its limit of %d connections", maxConnections)}
-	}
+func (s *Server) dispatch(ctx context.Context, c *conn, owner *client) error {
 	var r request
 	if err := c.receive(&r); err != nil {
 		return err
@@ -149,9 +161,10 @@ func (s *Server) dispatch(ctx context.Context, c *conn) error {
 	handle, known := s.handlers[r.Op]
 	switch {
 	case r.Version != Version:
-		return refusal{fmt.Errorf("the daemon speaks version %d of the control protocol, not %d; use one rxed for both ends", Version, r.Version)}
+		return refusal{fmt.Errorf("the daemon speaks version %d of the control protocol, not %d; "+
+			"use one rxed for both ends", Version, r.Version)}
 	case r.Op == opAttach:
-		return s.attach(c, s.log.With("launcher", peer.Pid))
+		return s.attach(c, &owner.descriptors)
 	case !known:
 		return refusal{fmt.Errorf("the daemon knows no request %.64q", r.Op)}
 	}

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/kernel/quota"
 	"github.com/rxed/rxed/internal/kernel/sysfs"
 	"github.com/rxed/rxed/internal/kernel/task"
 )
@@ -24,25 +25,46 @@ const (
 	maxCalls     = 8192
 )
 
+// How many descriptors the daemon holds.
+const (
+	descriptorsPerProcess = 3 // /proc/PID, and its mem and maps
+	descriptorsPerFile    = 1
+)
+
+var (
+	errTooManyFiles = &diag.Reason{Name: "too_many_files_in_run", Errno: unix.ENFILE}
+	errTooManyCalls = &diag.Reason{Name: "too_many_calls_in_run", Errno: unix.ENOMEM}
+)
+
 // A session is the daemon's side of an attached launcher.
 type session struct {
-	conn   *conn
-	kernel task.Kernel
-	nodes  map[string]uint64
-	log    *slog.Logger
+	conn        *conn
+	kernel      task.Kernel
+	nodes       map[string]uint64
+	log         *slog.Logger
+	publish     func(diag.Event)
+	descriptors *quota.Descriptors
 
 	ctx       context.Context
 	work      sync.WaitGroup
 	processes map[id]*task.Process
+	refused   map[id]refusedProcess
 
 	mu    sync.Mutex
 	files map[id]task.File
 	calls map[id]context.CancelFunc
 }
 
-func (s *Server) attach(c *conn, log *slog.Logger) error {
+// A refusedProcess is one that the daemon could not take on. Its calls fail.
+type refusedProcess struct {
+	pid int
+	why error
+}
+
+func (s *Server) attach(c *conn, descriptors *quota.Descriptors) error {
+	log := s.log.With("launcher", c.peer.Pid)
 	devices := s.kernel.Devices()
-	if err := c.send(response[[]sysfs.Device]{Result: &devices}); err != nil {
+	if err := c.send(response[[]sysfs.Device]{Result: &devices, NetNS: networkNamespace()}); err != nil {
 		return err
 	}
 	log.Info("attached")
@@ -51,18 +73,21 @@ func (s *Server) attach(c *conn, log *slog.Logger) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	ses := &session{
 		conn: c, kernel: s.kernel, nodes: sysfs.Nodes(len(devices)), log: log, ctx: ctx,
-		processes: map[id]*task.Process{}, files: map[id]task.File{}, calls: map[id]context.CancelFunc{},
+		publish: s.publish, descriptors: descriptors,
+		processes: map[id]*task.Process{}, refused: map[id]refusedProcess{},
+		files: map[id]task.File{}, calls: map[id]context.CancelFunc{},
 	}
 	defer ses.close(cancel)
 	for {
 		var o order
 		err := c.receive(&o)
 		if err == nil {
-			err = ses.obey(o)
+			err = ses.execute(o)
 		}
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -74,21 +99,19 @@ func (s *session) close(cancel context.CancelFunc) {
 	s.work.Wait()
 	for _, f := range s.files {
 		f.Close()
+		s.descriptors.Return(descriptorsPerFile)
 	}
-	for _, p := range s.processes {
-		p.Close()
+	for process := range s.processes {
+		s.removeProcess(process)
 	}
 }
 
-func (s *session) obey(o order) error {
+func (s *session) execute(o order) error {
 	switch o.Kind {
 	case orderProcess:
 		return s.addProcess(o)
 	case orderExit:
-		if p := s.processes[o.ID]; p != nil {
-			delete(s.processes, o.ID)
-			p.Close()
-		}
+		s.removeProcess(o.ID)
 	case orderOpen:
 		return s.open(o)
 	case orderCall:
@@ -113,29 +136,72 @@ func lookup[V any](mu *sync.Mutex, m map[id]V, key id) V {
 	return m[key]
 }
 
-// addProcess drops a process past the limit, whose calls are then refused.
+// addProcess has no answer, so a refusal waits for the process's first call.
 func (s *session) addProcess(o order) error {
 	if s.processes[o.ID] != nil {
 		return errReused(o)
 	}
 	files, err := s.conn.take(2)
-	if err != nil {
+	switch {
+	case errors.Is(err, errFilesDropped):
+		err = quota.ErrDescriptors.Because("the daemon cannot receive the process's memory: %v", err)
+	case err != nil:
 		return err
+	case len(s.processes) == maxProcesses:
+		err = errTooManyFiles.Because("%d processes of this run use the devices, the limit", maxProcesses)
+	default:
+		err = s.descriptors.Take(descriptorsPerProcess)
 	}
-	if len(s.processes) == maxProcesses {
+	if err != nil {
 		closeAll(files)
+		if len(s.refused) < maxProcesses {
+			s.refused[o.ID] = refusedProcess{o.PID, err}
+		}
 		return nil
 	}
-	s.processes[o.ID] = task.NewProcess(o.PID, files[0], files[1])
+	p := task.NewProcess(o.PID, files[0], files[1])
+	p.Descriptors = s.descriptors
+	s.processes[o.ID] = p
 	return nil
+}
+
+func (s *session) removeProcess(process id) {
+	delete(s.refused, process)
+	if p := s.processes[process]; p != nil {
+		delete(s.processes, process)
+		p.Close()
+		s.descriptors.Return(descriptorsPerProcess)
+	}
 }
 
 func errReused(o order) error {
 	return fmt.Errorf("%w: %s reuses the ID %d", errMalformed, o.Kind, o.ID)
 }
 
-func (s *session) refuse(o order, errno unix.Errno) error {
-	return s.conn.send(answer{ID: o.ID, Errno: errno})
+// refuse fails one open or call, and explains it if why is a diag.Failure.
+func (s *session) refuse(o order, why error) error {
+	a := answer{ID: o.ID, Errno: diag.Errno(why)}
+	event := diag.Event{Kind: diag.VerbRefused, What: "a call on a device", Outcome: diag.ErrnoName(a.Errno)}
+	if o.Kind == orderOpen {
+		event.What = "opening " + sysfs.NodeDir + "/" + o.Node
+	}
+	if p := s.processes[o.Process]; p != nil {
+		event.PID = p.PID
+	} else {
+		event.PID, a.UnknownProcess = s.refused[o.Process].pid, true
+	}
+	if errors.As(why, &event.Failure) {
+		s.publish(event)
+	}
+	return s.conn.send(a)
+}
+
+// whyUnknown says why the daemon does not have a process.
+func (s *session) whyUnknown(process id) error {
+	if p, ok := s.refused[process]; ok {
+		return p.why
+	}
+	return unix.ENFILE
 }
 
 func (s *session) open(o order) error {
@@ -148,12 +214,18 @@ func (s *session) open(o order) error {
 		return errReused(o)
 	case s.nodes[o.Node] == 0:
 		return s.refuse(o, unix.ENXIO)
-	case p == nil || full:
-		return s.refuse(o, unix.ENFILE)
+	case p == nil:
+		return s.refuse(o, s.whyUnknown(o.Process))
+	case full:
+		return s.refuse(o, errTooManyFiles.Because("this run has %d device files open, the limit", maxOpenFiles))
+	}
+	if err := s.descriptors.Take(descriptorsPerFile); err != nil {
+		return s.refuse(o, err)
 	}
 	f, handle, err := s.kernel.Driver(o.Node).Open(p)
 	if err != nil {
-		return s.refuse(o, diag.Errno(err))
+		s.descriptors.Return(descriptorsPerFile)
+		return s.refuse(o, diag.Errno(err)) // explaining it is the driver's job
 	}
 	defer handle.Close()
 	s.log.Debug("opened", "node", o.Node, "pid", p.PID, "program", p.Name())
@@ -168,10 +240,11 @@ func (s *session) open(o order) error {
 			s.mu.Lock()
 			delete(s.files, o.ID)
 			s.mu.Unlock()
+			s.descriptors.Return(descriptorsPerFile)
 			_ = s.conn.send(answer{ID: o.ID, Released: true}) // receiving notices a broken connection
 		}
 	})
-	return s.conn.send(answer{ID: o.ID, Install: []install{{}}}, handle)
+	return s.sendWithFiles(answer{ID: o.ID, Install: []install{{}}}, p, handle)
 }
 
 func (s *session) call(o order) error {
@@ -186,8 +259,10 @@ func (s *session) call(o order) error {
 		return errReused(o)
 	case f == nil:
 		return s.refuse(o, unix.EIO)
-	case p == nil || full:
-		return s.refuse(o, unix.ENOMEM)
+	case p == nil:
+		return s.refuse(o, s.whyUnknown(o.Process))
+	case full:
+		return s.refuse(o, errTooManyCalls.Because("this run has %d calls in progress, the limit", maxCalls))
 	}
 	ctx, cancel := context.WithCancel(s.ctx)
 	s.mu.Lock()
@@ -200,7 +275,7 @@ func (s *session) call(o order) error {
 		if result.Errno == unix.EINTR && s.ctx.Err() != nil {
 			result.Errno = unix.EIO // it was we who interrupted it
 		}
-		s.answer(o.ID, result)
+		s.answer(o.ID, p, result)
 		cancel()
 		s.mu.Lock()
 		delete(s.calls, o.ID)
@@ -209,15 +284,30 @@ func (s *session) call(o order) error {
 	return nil
 }
 
-func (s *session) answer(call id, r task.Result) {
+func (s *session) answer(call id, p *task.Process, r task.Result) {
 	a := answer{ID: call, Value: r.Value, Errno: r.Errno}
 	var files []*os.File
 	for _, in := range r.Install {
 		a.Install = append(a.Install, install{Addr: in.Addr, Size: in.Size, LastWords: in.LastWords})
 		files = append(files, in.File)
 	}
-	if s.conn.send(a, files...) != nil {
+	if s.sendWithFiles(a, p, files...) != nil {
 		_ = s.conn.socket.CloseRead() // end the session, or the call would wait for ever
 	}
 	closeAll(files)
+}
+
+// sendWithFiles fails only the call if Linux will not carry its descriptors. It limits
+// how many one user may have on their way through all sockets together.
+func (s *session) sendWithFiles(a answer, p *task.Process, files ...*os.File) error {
+	err := s.conn.send(a, files...)
+	if !errors.Is(err, unix.ETOOMANYREFS) {
+		return err
+	}
+	why := quota.ErrDescriptors.Because("this user has too many descriptors waiting in Unix sockets")
+	errno := diag.Errno(why)
+	s.publish(diag.Event{
+		Kind: diag.VerbRefused, PID: p.PID, What: "passing a descriptor", Outcome: diag.ErrnoName(errno), Failure: why,
+	})
+	return s.conn.send(answer{ID: a.ID, Errno: errno})
 }

@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -24,9 +23,11 @@ func DefaultSocket() string {
 	return fmt.Sprintf("/tmp/rxed-%d.sock", os.Geteuid())
 }
 
-// PrivateSocket returns a fresh name in the abstract namespace, where nothing is
-// left behind however the server ends.
-func PrivateSocket() string { return "@rxed-" + rand.Text() }
+// networkNamespace returns the name of ours, such as net:[4026531840], or "".
+func networkNamespace() string {
+	name, _ := os.Readlink("/proc/self/ns/net")
+	return name
+}
 
 func isAbstract(path string) bool { return strings.HasPrefix(path, "@") }
 
@@ -85,5 +86,6 @@ func removeStale(addr *net.UnixAddr) error {
 		return err
 	}
 	socket.Close()
-	return fmt.Errorf("a daemon is already serving %q; use it with `rxed run --attach`, or choose another path with --socket", addr.Name)
+	return fmt.Errorf("a daemon is already serving %q; use it with `rxed run --attach`, "+
+		"or choose another path with --socket", addr.Name)
 }

@@ -29,7 +29,9 @@ func (s *Service) snapshots() (all []snapshot) {
 }
 
 func tablesOf(d *nic.Device) sysfs.Device {
-	described := sysfs.Device{Name: d.Name, GUID: d.GUID, Firmware: nic.Firmware, Board: nic.Board, Down: d.Down, PKeys: d.PKeys}
+	described := sysfs.Device{
+		Name: d.Name, GUID: d.GUID, Firmware: nic.Firmware, Board: nic.Board, Down: d.Down, PKeys: d.PKeys,
+	}
 	for index := range nic.MaxGIDs {
 		if e, ok := d.GID(index); ok {
 			gap := make([]sysfs.GID, index-len(described.GIDs))

@@ -1,11 +1,14 @@
-// Package service offers a host to programs: as the kernel behind a launcher,
-// and through the control socket.
+// Package service offers a host to programs, as Linux offers its cards through
+// /dev/infiniband and /sys/class/infiniband. A Service has a driver for each device
+// node and says what the files show. A launcher calls it directly in a plain run, and
+// through the control socket when it is attached. Start at New.
 package service
 
 import (
 	"log/slog"
 
 	"github.com/rxed/rxed/internal/daemon"
+	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/host"
 	"github.com/rxed/rxed/internal/kernel/task"
 )
@@ -23,9 +26,15 @@ type Service struct {
 // New returns the service of h. It takes the fabric's lock, as all its methods do.
 func New(h *host.Host, log *slog.Logger) *Service {
 	s := &Service{host: h, drivers: newDrivers(h)}
-	s.Server = daemon.NewServer(s, log)
+	s.Server = daemon.NewServer(s, log, s.publish)
 	s.Server.Handle(opStatus, s.serveStatus)
 	return s
+}
+
+func (s *Service) publish(e diag.Event) {
+	s.host.Lock()
+	defer s.host.Unlock()
+	s.host.Publish(e)
 }
 
 // Driver implements task.Kernel.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/rxed/rxed/internal/daemon"
+	"github.com/rxed/rxed/internal/host"
 	"github.com/rxed/rxed/internal/kernel/cma"
 	"github.com/rxed/rxed/internal/nic"
 )
@@ -20,6 +21,8 @@ type Status struct {
 	// RefusedRequests counts the malformed and forbidden control messages.
 	RefusedRequests uint64         `json:"refused_requests"`
 	Devices         []DeviceStatus `json:"devices"`
+	// Capture is that of --pcap, if any.
+	Capture *host.CaptureStatus `json:"capture,omitempty"`
 }
 
 // DeviceStatus is a card, and what the kernel keeps on it.
@@ -60,5 +63,6 @@ func (s *Service) status() Status {
 	for _, d := range s.host.Devices() {
 		status.Devices = append(status.Devices, DeviceStatus{Status: d.Status(), Listeners: s.host.CM.Listeners(d)})
 	}
+	status.Capture = s.host.CaptureStatus()
 	return status
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/rxed/rxed/internal/host"
 	"github.com/rxed/rxed/internal/kernel/cma"
 	"github.com/rxed/rxed/internal/nic"
 )
@@ -20,10 +21,27 @@ func (s Status) String() string {
 	for _, d := range s.Devices {
 		parts = append(parts, d.tables()...)
 	}
+	if s.Capture != nil {
+		parts = append(parts, describeCapture(s.Capture))
+	}
 	if s.RefusedRequests > 0 {
 		parts = append(parts, fmt.Sprintf("control messages refused: %d\n", s.RefusedRequests))
 	}
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n")
+}
+
+func describeCapture(c *host.CaptureStatus) string {
+	text := fmt.Sprintf("capture %q: %s", c.Path, c.State)
+	if c.Error != "" {
+		text += fmt.Sprintf(" (%q)", c.Error)
+	}
+	if c.WaitingBytes > 0 {
+		text += fmt.Sprintf(", %d bytes waiting", c.WaitingBytes)
+	}
+	if c.LostPackets > 0 {
+		text += fmt.Sprintf(", %d packets lost", c.LostPackets)
+	}
+	return text + "\n"
 }
 
 func (d *DeviceStatus) tables() []string {
@@ -44,7 +62,10 @@ func (d *DeviceStatus) tables() []string {
 			if q.SRQ != 0 {
 				receives = "SRQ " + hex(q.SRQ)
 			}
-			return []any{q.QPN, q.PID, q.Type, q.State, q.PD, peer, hex(q.SendPSN), hex(q.RecvPSN), fill(q.Send), receives, cmp.Or(q.Error, none)}
+			return []any{
+				q.QPN, q.PID, q.Type, q.State, q.PD, peer, hex(q.SendPSN), hex(q.RecvPSN),
+				fill(q.Send), receives, cmp.Or(q.Error, none),
+			}
 		}),
 		table("CQ\tPID\tUNPOLLED\tERROR", d.CQs, func(c nic.CQStatus) []any {
 			return []any{hex(c.CQN), c.PID, fill(c.Depth), cmp.Or(c.Error, none)}
@@ -64,7 +85,10 @@ func (d *DeviceStatus) tables() []string {
 
 // counterTable leaves out what is still 0.
 func counterTable(d *DeviceStatus) string {
-	counters := map[string]uint64{"pkey_violations": uint64(d.PKeyViolations), "qkey_violations": uint64(d.QKeyViolations)}
+	counters := map[string]uint64{
+		"pkey_violations": uint64(d.PKeyViolations),
+		"qkey_violations": uint64(d.QKeyViolations),
+	}
 	maps.Copy(counters, d.Counters)
 	maps.DeleteFunc(counters, func(_ string, value uint64) bool { return value == 0 })
 	return table("COUNTER\tVALUE", slices.Sorted(maps.Keys(counters)), func(name string) []any {

@@ -9,8 +9,9 @@ import (
 	"github.com/rxed/rxed/internal/nic"
 )
 
-// Watch implements task.Kernel. The card hands over each change itself, so that a
-// busy one never stands aside for update, and the newest replaces any that waits.
+// Watch implements task.Kernel. The card takes a snapshot at each change, so that
+// update needs no lock and never holds up a busy card. If update is slower than the
+// changes, it gets only the newest snapshot.
 func (s *Service) Watch(ctx context.Context, update func([]sysfs.Device)) {
 	newest := make(chan []snapshot, 1)
 	s.host.Lock()

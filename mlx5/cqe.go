@@ -16,7 +16,8 @@ const (
 	CQERecvSend           CQEOpcode = 2
 	CQERecvSendImm        CQEOpcode = 3
 	CQERecvSendInvalidate CQEOpcode = 4
-	CQEResize             CQEOpcode = 5 // the last CQE in a ring that has been replaced
+	CQEResize             CQEOpcode = 5  // the last CQE in a ring that has been replaced
+	CQESignatureError     CQEOpcode = 12 // a block signature was wrong; it completes no WQE
 	CQERequestError       CQEOpcode = 13
 	CQERecvError          CQEOpcode = 14
 	CQEInvalid            CQEOpcode = 15 // never written
@@ -24,7 +25,7 @@ const (
 
 var cqeOpcodeNames = map[CQEOpcode]string{
 	CQERequest: "REQ", CQERecvWriteImm: "RESP_WR_IMM", CQERecvSend: "RESP_SEND", CQERecvSendImm: "RESP_SEND_IMM",
-	CQERecvSendInvalidate: "RESP_SEND_INV", CQEResize: "RESIZE_CQ", 6: "NO_PACKET", 12: "SIG_ERR",
+	CQERecvSendInvalidate: "RESP_SEND_INV", CQEResize: "RESIZE_CQ", 6: "NO_PACKET", CQESignatureError: "SIG_ERR",
 	CQERequestError: "REQ_ERR", CQERecvError: "RESP_ERR", CQEInvalid: "INVALID",
 }
 
@@ -80,42 +81,82 @@ type CQE struct {
 	Format    CQEFormat
 	Solicited bool
 	Owner     uint8
+
+	Frame     FrameInfo      // of an Ethernet receive
+	Signature SignatureError // for CQESignatureError, in place of all before WQEOpcode
 }
 
-const cqeSolicited = 2
+// Offsets in struct mlx5_cqe64 and struct mlx5_err_cqe.
+const (
+	cqeRSSHashResult = 12
+	cqeCheckSum      = 20
+	cqeFlagsRQPN     = 24
+	cqeHdsIPExt      = 28
+	cqeVLANInfo      = 30
+	cqeSRQNUIdx      = 32
+	cqeImmInvalPKey  = 36
+	cqeByteCnt       = 44
+	cqeTimestamp     = 48
+	cqeVendorErrSynd = 54
+	cqeSyndrome      = 55
+	cqeSopDropQPN    = 56
+	cqeWQECounter    = 60
+	cqeOpOwn         = 63
+)
+
+// The bits of op_own.
+const (
+	cqeOpcodeShift       = 4
+	cqeFormatShift       = 2
+	cqeSolicited   uint8 = 2
+	cqeOwner             = 1
+)
 
 // Decode reads the first CQESize bytes of b.
 func (c *CQE) Decode(b []byte) {
-	last := b[CQESize-1]
-	*c = CQE{
-		UserIndex: be.Uint32(b[32:]) & mask24, Imm: be.Uint32(b[36:]), Len: be.Uint32(b[44:]),
-		WQEOpcode: Opcode(b[56]), QPN: be.Uint32(b[56:]) & mask24, Counter: be.Uint16(b[60:]),
-		Opcode: CQEOpcode(last >> 4), Format: CQEFormat(last >> 2 & 3), Solicited: last&cqeSolicited != 0, Owner: last & 1,
+	opOwn := b[cqeOpOwn]
+	*c = CQE{}
+	c.Opcode, c.Format = CQEOpcode(opOwn>>cqeOpcodeShift), CQEFormat(opOwn>>cqeFormatShift&3)
+	c.Solicited, c.Owner = opOwn&cqeSolicited != 0, opOwn&cqeOwner
+	c.WQEOpcode, c.QPN = Opcode(b[cqeSopDropQPN]), get24(b[cqeSopDropQPN:])
+	c.Counter = be.Uint16(b[cqeWQECounter:])
+	if c.Opcode == CQESignatureError {
+		c.Signature.decode(b)
+		return
 	}
+	c.UserIndex, c.Imm, c.Len = get24(b[cqeSRQNUIdx:]), be.Uint32(b[cqeImmInvalPKey:]), be.Uint32(b[cqeByteCnt:])
 	if c.Format != CQEScatter32 {
-		c.Network, c.SrcQP = CQENetwork(b[24]), be.Uint32(b[24:])&mask24
+		c.Network, c.SrcQP = CQENetwork(b[cqeFlagsRQPN]), get24(b[cqeFlagsRQPN:])
+		c.Frame.decode(b)
 	}
 	if c.Opcode.IsError() {
-		c.VendorSyndrome, c.Syndrome = VendorSyndrome(b[54]), Syndrome(b[55])
+		c.VendorSyndrome, c.Syndrome = VendorSyndrome(b[cqeVendorErrSynd]), Syndrome(b[cqeSyndrome])
 	} else {
-		c.Timestamp = be.Uint64(b[48:])
+		c.Timestamp = be.Uint64(b[cqeTimestamp:])
 	}
 }
 
 // Append appends the CQE. The last byte holds the opcode and the owner bit.
 func (c *CQE) Append(b []byte) []byte {
-	b = append24(appendZeros(b, 24), byte(c.Network), c.SrcQP)
-	b = be.AppendUint32(append24(appendZeros(b, 4), 0, c.UserIndex), c.Imm)
-	b = be.AppendUint32(appendZeros(b, 4), c.Len)
+	b = appendZeros(b, CQESize)
+	e := b[len(b)-CQESize:][:CQESize]
+	put24(e[cqeSopDropQPN:], byte(c.WQEOpcode), c.QPN)
+	be.PutUint16(e[cqeWQECounter:], c.Counter)
+	e[cqeOpOwn] = byte(c.Opcode)<<cqeOpcodeShift | byte(c.Format&3)<<cqeFormatShift |
+		bitIf(c.Solicited, cqeSolicited) | c.Owner&cqeOwner
+	if c.Opcode == CQESignatureError {
+		c.Signature.put(e)
+		return b
+	}
+	c.Frame.put(e)
+	put24(e[cqeFlagsRQPN:], byte(c.Network), c.SrcQP)
+	put24(e[cqeSRQNUIdx:], 0, c.UserIndex)
+	be.PutUint32(e[cqeImmInvalPKey:], c.Imm)
+	be.PutUint32(e[cqeByteCnt:], c.Len)
 	if c.Opcode.IsError() {
-		b = append(appendZeros(b, 6), byte(c.VendorSyndrome), byte(c.Syndrome))
+		e[cqeVendorErrSynd], e[cqeSyndrome] = byte(c.VendorSyndrome), byte(c.Syndrome)
 	} else {
-		b = be.AppendUint64(b, c.Timestamp)
+		be.PutUint64(e[cqeTimestamp:], c.Timestamp)
 	}
-	b = be.AppendUint16(append24(b, byte(c.WQEOpcode), c.QPN), c.Counter)
-	last := byte(c.Opcode)<<4 | byte(c.Format&3)<<2 | c.Owner&1
-	if c.Solicited {
-		last |= cqeSolicited
-	}
-	return append(b, 0, last)
+	return b
 }

@@ -16,6 +16,7 @@ type Ctrl struct {
 	QPN    uint32
 	Size   uint8 // in segments, this one included
 	Flags  CtrlFlags
+	Stream uint16 // on a DC initiator: requests of different streams fail apart
 	Imm    uint32 // or the key to invalidate, or the key that a UMR changes
 }
 
@@ -34,18 +35,34 @@ const (
 // fence mode above the small fence does.
 func (f CtrlFlags) Fenced() bool { return f>>5 > CtrlSmallFence>>5 }
 
+// Offsets in struct mlx5_wqe_ctrl_seg.
+const (
+	ctrlOpMod  = 0
+	ctrlIndex  = 1
+	ctrlOpcode = 3
+	ctrlQPNDS  = 4
+	ctrlDS     = 7
+	ctrlStream = 9
+	ctrlFmCeSe = 11
+	ctrlImm    = 12
+)
+
 // Decode reads the first SegmentSize bytes of b.
 func (c *Ctrl) Decode(b []byte) {
-	c.OpMod, c.Index, c.Opcode = b[0], be.Uint16(b[1:]), Opcode(b[3])
-	c.QPN, c.Size = be.Uint32(b[4:])>>8, b[7]
-	c.Flags, c.Imm = CtrlFlags(b[11]), be.Uint32(b[12:])
+	b = b[:SegmentSize]
+	c.OpMod, c.Index, c.Opcode = b[ctrlOpMod], be.Uint16(b[ctrlIndex:]), Opcode(b[ctrlOpcode])
+	c.QPN, c.Size = be.Uint32(b[ctrlQPNDS:])>>8, b[ctrlDS]
+	c.Stream, c.Flags, c.Imm = be.Uint16(b[ctrlStream:]), CtrlFlags(b[ctrlFmCeSe]), be.Uint32(b[ctrlImm:])
 }
 
+// put fills a segment of zeros.
 func (c *Ctrl) put(b []byte) {
-	be.PutUint32(b, uint32(c.OpMod)<<24|uint32(c.Index)<<8|uint32(c.Opcode))
-	be.PutUint32(b[4:], c.QPN<<8|uint32(c.Size))
-	be.PutUint32(b[8:], uint32(c.Flags))
-	be.PutUint32(b[12:], c.Imm)
+	b = b[:SegmentSize]
+	b[ctrlOpMod], b[ctrlOpcode], b[ctrlFmCeSe] = c.OpMod, byte(c.Opcode), byte(c.Flags)
+	be.PutUint16(b[ctrlIndex:], c.Index)
+	be.PutUint32(b[ctrlQPNDS:], c.QPN<<8|uint32(c.Size))
+	be.PutUint16(b[ctrlStream:], c.Stream)
+	be.PutUint32(b[ctrlImm:], c.Imm)
 }
 
 // Blocks returns how many blocks of the ring the WQE takes.
@@ -57,6 +74,11 @@ const InvalidLKey = 0x100
 const (
 	inlineBit    = 1 << 31
 	inlineHeader = 4
+	twoGiB       = 1 << 31
+
+	// Offsets in struct mlx5_wqe_data_seg, after byte_count.
+	dataLKey = 4
+	dataAddr = 8
 )
 
 // Data is struct mlx5_wqe_data_seg or, if Inline is not nil, struct
@@ -69,12 +91,12 @@ type Data struct {
 }
 
 // InlineSize returns the room that n inline bytes take in a WQE.
-func InlineSize(n int) int { return (inlineHeader + n + SegmentSize - 1) &^ (SegmentSize - 1) }
+func InlineSize(n int) int { return roundUp(inlineHeader+n, SegmentSize) }
 
 func (d *Data) decodePointer(b []byte) {
-	d.Len, d.LKey, d.Addr, d.Inline = be.Uint32(b), be.Uint32(b[4:]), be.Uint64(b[8:]), nil
+	d.Len, d.LKey, d.Addr, d.Inline = be.Uint32(b), be.Uint32(b[dataLKey:]), be.Uint64(b[dataAddr:]), nil
 	if d.Len == 0 {
-		d.Len = inlineBit
+		d.Len = twoGiB
 	}
 }
 
@@ -90,40 +112,4 @@ func (d *Data) append(b []byte) []byte {
 		return appendZeros(b, InlineSize(n)-inlineHeader-n)
 	}
 	return be.AppendUint64(be.AppendUint32(be.AppendUint32(b, d.Len&^inlineBit), d.LKey), d.Addr)
-}
-
-// AV is struct mlx5_wqe_av as RoCE fills it: where a datagram goes.
-type AV struct {
-	QKey         uint32
-	DestQP       uint32
-	SL           uint8
-	SrcPort      uint16 // of UDP
-	TrafficClass uint8
-	HopLimit     uint8
-	GIDIndex     uint8
-	FlowLabel    uint32
-	GID          [16]byte
-}
-
-const (
-	avSize      = 48
-	avExtended  = 0x80 // in the top byte of dqp_dct; without it there is no GID
-	avFlowLabel = 1<<20 - 1
-)
-
-func (a *AV) decode(b []byte) {
-	route := be.Uint32(b[28:])
-	*a = AV{
-		QKey: be.Uint32(b), DestQP: be.Uint32(b[8:]) & mask24, SL: b[12] >> 1 & 7, SrcPort: be.Uint16(b[14:]),
-		TrafficClass: b[26], HopLimit: b[27], GIDIndex: uint8(route >> 20), FlowLabel: route & avFlowLabel,
-		GID: [16]byte(b[32:]),
-	}
-}
-
-func (a *AV) append(b []byte) []byte {
-	const reservedAndMAC = 10
-	b = append24(appendZeros(be.AppendUint32(b, a.QKey), 4), avExtended, a.DestQP)
-	b = be.AppendUint16(append(b, a.SL&7<<1, 0), a.SrcPort)
-	b = append(appendZeros(b, reservedAndMAC), a.TrafficClass, a.HopLimit)
-	return append(be.AppendUint32(b, uint32(a.GIDIndex)<<20|a.FlowLabel&avFlowLabel), a.GID[:]...)
 }

@@ -14,6 +14,8 @@ const (
 	Connected Layout = iota // RC and UC
 	Datagram                // UD: an address vector comes first
 	Extended                // XRC: the remote SRQ's number comes first
+	Dynamic                 // a DC initiator: an address vector with the target's key comes first
+	Ethernet                // an Ethernet send queue: offloads and inline headers come first
 )
 
 // SendWQE is a send queue entry. Only the fields that its opcode and layout
@@ -22,12 +24,24 @@ type SendWQE struct {
 	Ctrl
 	AV         AV
 	SRQ        uint32
+	Ethernet   EthernetSegment
 	RemoteAddr uint64
 	RKey       uint32
-	SwapAdd    uint64
-	Compare    uint64
-	UMR        UMR
-	Data       []Data
+
+	SwapAdd uint64
+	Compare uint64
+	// A masked compare-and-swap compares the bits of CompareMask, and replaces those of
+	// SwapAddMask. In a masked fetch-and-add, no carry leaves a bit of SwapAddMask.
+	SwapAddMask, CompareMask uint64
+
+	// Change is all that an OpUMR WQE says. UMR says the same in a memory window's
+	// terms, and is zero if the WQE could not be for one. Append uses Change only if UMR is zero.
+	Change KeyChange
+	UMR    UMR
+
+	PSV    SetPSV
+	Memcpy Memcpy
+	Data   []Data
 }
 
 // A FieldError says which field makes a WQE impossible to execute.
@@ -75,8 +89,9 @@ func (w *SendWQE) Decode(b []byte, layout Layout) error {
 		return fieldError("ds", "is 0: a WQE's size counts its own control segment")
 	case size > MaxSendWQE:
 		return fieldError("ds", "is %d, past the limit of %d (%d bytes)", w.Size, MaxSendWQE/SegmentSize, MaxSendWQE)
-	case !w.Opcode.Valid():
-		return fieldError("opcode", "%s is not supported", cmp.Or(opcodes[w.Opcode].name, fmt.Sprintf("%#02x", uint8(w.Opcode))))
+	case !w.Opcode.Valid() || w.Opcode == OpLSO && layout != Ethernet:
+		name := cmp.Or(opcodes[w.Opcode].name, fmt.Sprintf("%#02x", uint8(w.Opcode)))
+		return fieldError("opcode", "%s is not supported", name)
 	case size > len(b):
 		return fieldError("ds", "is %d (%d bytes), but only %d bytes are there", w.Size, size, len(b))
 	default:
@@ -84,54 +99,70 @@ func (w *SendWQE) Decode(b []byte, layout Layout) error {
 	}
 
 	r := cursor{&w.Ctrl, b}
-	if w.Opcode.has(hasTransport) {
+	if w.hasTransport(layout) {
 		if err := w.decodeTransport(&r, layout); err != nil {
 			return err
 		}
 	}
 	if w.Opcode.has(hasRemote) {
-		if b = r.take(SegmentSize); b == nil {
+		raddr := r.take(SegmentSize)
+		if raddr == nil {
 			return r.tooSmall("remote address")
 		}
-		w.RemoteAddr, w.RKey = be.Uint64(b), be.Uint32(b[8:])
+		w.RemoteAddr, w.RKey = be.Uint64(raddr), be.Uint32(raddr[raddrRKey:])
 	}
 	if w.Opcode.has(hasAtomic) {
-		if b = r.take(SegmentSize); b == nil {
-			return r.tooSmall("atomic")
-		}
-		w.SwapAdd, w.Compare = be.Uint64(b), be.Uint64(b[8:])
-		if len(r.rest) == 0 {
-			return r.tooSmall("data")
+		if err := w.decodeAtomic(&r); err != nil {
+			return err
 		}
 	}
 	switch {
-	case w.Opcode.has(hasUMR):
-		return w.UMR.decode(&r)
 	case w.Opcode.has(hasData):
 		return w.decodeData(&r)
+	case w.Opcode.has(hasUMR):
+		return w.decodeUMR(&r)
+	case w.Opcode.has(hasPSV):
+		return w.PSV.decode(&r)
+	case w.Opcode.has(hasMemcpy):
+		return w.Memcpy.decode(&r)
 	}
 	return nil
 }
 
+const raddrRKey = 8 // in struct mlx5_wqe_raddr_seg
+
+// hasTransport reports whether the layout's own segment follows the control segment.
+// A UMR goes nowhere, yet drivers leave room for that segment on an XRC QP.
+func (w *SendWQE) hasTransport(layout Layout) bool {
+	return layout != Connected && w.Opcode.has(hasTransport) && (w.Opcode != OpUMR || layout <= Extended)
+}
+
 func (w *SendWQE) decodeTransport(r *cursor, layout Layout) error {
 	switch layout {
-	case Datagram:
-		if len(r.rest) > 0 && r.rest[8]&avExtended == 0 {
-			return fieldError("dqp_dct", "lacks MLX5_EXTENDED_UD_AV: a compact address vector has no GID, which RoCE needs")
-		}
-		b := r.take(avSize)
-		if b == nil {
-			return r.tooSmall("datagram")
-		}
-		w.AV.decode(b)
+	case Datagram, Dynamic:
+		return w.AV.decode(r, layout)
+	case Ethernet:
+		return w.Ethernet.decode(r)
 	case Extended:
 		b := r.take(SegmentSize)
 		if b == nil {
 			return r.tooSmall("XRC")
 		}
-		w.SRQ = be.Uint32(b) & mask24
+		w.SRQ = get24(b)
 	}
 	return nil
+}
+
+func (w *SendWQE) appendTransport(b []byte, layout Layout) []byte {
+	switch layout {
+	case Datagram, Dynamic:
+		return w.AV.append(b, layout)
+	case Ethernet:
+		return w.Ethernet.append(b)
+	case Extended:
+		return appendZeros(be.AppendUint32(b, w.SRQ&mask24), SegmentSize-4)
+	}
+	return b
 }
 
 func (w *SendWQE) decodeData(r *cursor) error {
@@ -144,9 +175,11 @@ func (w *SendWQE) decodeData(r *cursor) error {
 		count &^= inlineBit
 		switch room := len(r.rest) - inlineHeader; {
 		case !w.Opcode.has(mayInline):
-			return fieldError("byte_count", "of data segment %d has MLX5_INLINE_SEG, but %v cannot carry inline data", len(w.Data), w.Opcode)
+			return fieldError("byte_count", "of data segment %d has MLX5_INLINE_SEG, but %v cannot carry inline data",
+				len(w.Data), w.Opcode)
 		case int(count) > room:
-			return fieldError("byte_count", "of data segment %d is %d inline bytes, but ds %d leaves room for %d", len(w.Data), count, w.Size, room)
+			return fieldError("byte_count", "of data segment %d is %d inline bytes, but ds %d leaves room for %d",
+				len(w.Data), count, w.Size, room)
 		}
 		w.Data = append(w.Data, Data{Len: count, Inline: r.take(InlineSize(int(count)))[inlineHeader:][:count]})
 	}
@@ -157,26 +190,26 @@ func (w *SendWQE) decodeData(r *cursor) error {
 func (w *SendWQE) Append(b []byte, layout Layout) []byte {
 	start := len(b)
 	b = appendZeros(b, SegmentSize)
-	switch {
-	case !w.Opcode.has(hasTransport):
-	case layout == Datagram:
-		b = w.AV.append(b)
-	case layout == Extended:
-		b = appendZeros(append24(b, 0, w.SRQ), SegmentSize-4)
+	if w.hasTransport(layout) {
+		b = w.appendTransport(b, layout)
 	}
 	if w.Opcode.has(hasRemote) {
 		b = appendZeros(be.AppendUint32(be.AppendUint64(b, w.RemoteAddr), w.RKey), 4)
 	}
 	if w.Opcode.has(hasAtomic) {
-		b = be.AppendUint64(be.AppendUint64(b, w.SwapAdd), w.Compare)
+		b = w.appendAtomic(b)
 	}
-	if w.Opcode.has(hasUMR) {
-		b = w.UMR.append(b)
-	}
-	if w.Opcode.has(hasData) {
+	switch {
+	case w.Opcode.has(hasData):
 		for i := range w.Data {
 			b = w.Data[i].append(b)
 		}
+	case w.Opcode.has(hasUMR):
+		b = w.appendUMR(b)
+	case w.Opcode.has(hasPSV):
+		b = w.PSV.append(b)
+	case w.Opcode.has(hasMemcpy):
+		b = w.Memcpy.append(b)
 	}
 	w.Size = uint8((len(b) - start) / SegmentSize)
 	w.put(b[start:])

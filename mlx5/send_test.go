@@ -3,6 +3,7 @@ package mlx5_test
 import (
 	"encoding/hex"
 	"errors"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -22,12 +23,14 @@ func unhex(words string) []byte {
 
 var pointer = []mlx5.Data{{Len: 8, LKey: 0x100200, Addr: 0x7f0011223344}}
 
-// These follow the structs of mlx5dv.h word by word, not this package's encoder.
-var samples = map[string]struct {
+type sample struct {
 	layout mlx5.Layout
 	words  string
 	want   mlx5.SendWQE
-}{
+}
+
+// These follow the structs of mlx5dv.h word by word, not this package's encoder.
+var samples = map[string]sample{
 	"write with immediate": {
 		mlx5.Connected,
 		`00123409 00011a03 0000000a deadbeef  00007f00 aabbccdd 00100300 00000000  00000008 00100200 00007f00 11223344`,
@@ -100,8 +103,13 @@ func TestBadWQENamesItsField(t *testing.T) {
 
 func TestDecodingAllocatesNothing(t *testing.T) {
 	var w mlx5.SendWQE
-	b := unhex(samples["write with immediate"].words)
-	assert.Zero(t, testing.AllocsPerRun(10, func() { _ = w.Decode(b, mlx5.Connected) }))
+	for name, sample := range samples {
+		b := unhex(sample.words)
+		assert.Zero(t, testing.AllocsPerRun(10, func() {
+			_ = w.Decode(b, sample.layout)
+			w.Append(b[:0], sample.layout)
+		}), name)
+	}
 }
 
 func FuzzSendWQE(f *testing.F) {
@@ -111,7 +119,7 @@ func FuzzSendWQE(f *testing.F) {
 	bind := mlx5.SendWQE{Ctrl: mlx5.Ctrl{Opcode: mlx5.OpUMR}, UMR: mlx5.UMR{CheckFree: true, Tag: 1, QPN: 0x11a, Len: 8, Region: pointer[0]}}
 	f.Add(bind.Append(nil, mlx5.Connected), uint8(mlx5.Connected))
 	f.Fuzz(func(t *testing.T, b []byte, n uint8) {
-		layout := mlx5.Layout(n % 3)
+		layout := mlx5.Layout(n % uint8(mlx5.Ethernet+1))
 		var first, second mlx5.SendWQE
 		if err := first.Decode(b, layout); err != nil {
 			_, named := errors.AsType[*mlx5.FieldError](err)
@@ -119,6 +127,11 @@ func FuzzSendWQE(f *testing.F) {
 			return
 		}
 		require.NoError(t, second.Decode(first.Append(nil, layout), layout))
+		// Padding is not kept, and a window's UMR is written as libmlx5 writes it.
+		second.Size = first.Size
+		if !reflect.ValueOf(first.UMR).IsZero() {
+			second.Change = first.Change
+		}
 		require.Equal(t, first, second)
 	})
 }

@@ -262,9 +262,9 @@ func TestOtherWQEs(t *testing.T) {
 
 	assert.ErrorContains(t, one(words(inlineWQE[:48], ""), "").Problem, "ds is 4 (64 bytes), but only 48 bytes are there")
 	assert.ErrorContains(t, one("0000007f 00011a01 00000000 00000000", "").Problem, "opcode")
-	masked := one("08000014 00011a02 00000008 00000000\n"+sge, "")
-	assert.NoError(t, masked.Problem)
-	assert.Equal(t, strings.TrimSpace(sge), masked.value("segment[1]"))
+	tagged := one("00000028 00011a02 00000008 00000000\n"+sge, "")
+	assert.NoError(t, tagged.Problem)
+	assert.Equal(t, strings.TrimSpace(sge), tagged.value("segment[1]"))
 
 	bind := mlx5.SendWQE{Ctrl: mlx5.Ctrl{Opcode: mlx5.OpUMR, QPN: 0x11a}, UMR: mlx5.UMR{Len: 64, Access: mlx5.UMRRemoteRead, Region: mlx5.Data{Len: 64, LKey: 1}}}
 	assert.Regexp(t, `(?s)UMR on QP 0x11a, WQE 0, bind 64 bytes.*remote read`, one(words(bind.Append(nil, mlx5.Connected), ""), "").String())

@@ -10,7 +10,9 @@ import (
 	"github.com/rxed/rxed/roce"
 )
 
-var layoutNames = [...]string{mlx5.Connected: "RC or UC", mlx5.Datagram: "UD", mlx5.Extended: "XRC"}
+var layoutNames = [...]string{
+	mlx5.Connected: "RC or UC", mlx5.Datagram: "UD", mlx5.Extended: "XRC", mlx5.Dynamic: "DC", mlx5.Ethernet: "Ethernet",
+}
 
 // twoGiB is what a byte count of 0 stands for.
 const twoGiB = 1 << 31

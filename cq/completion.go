@@ -1,5 +1,8 @@
-// Package cq is what comes out of a completion queue: completions, their
-// statuses, and the driver's side of a ring of mlx5 CQEs.
+// Package cq is what comes out of a completion queue (CQ): the ring in which the
+// card tells a program that its work requests have ended, and how.
+//
+// Start with completion.go and status.go. ring.go is the driver's side of the
+// ring, which polls mlx5 completion queue entries (CQEs).
 package cq
 
 import (
@@ -40,9 +43,9 @@ func OpcodeOf(op mlx5.Opcode) Opcode {
 		return Write
 	case mlx5.OpRead:
 		return Read
-	case mlx5.OpCompareSwap:
+	case mlx5.OpCompareSwap, mlx5.OpMaskedCompareSwap:
 		return CompareSwap
-	case mlx5.OpFetchAdd:
+	case mlx5.OpFetchAdd, mlx5.OpMaskedFetchAdd:
 		return FetchAdd
 	case mlx5.OpUMR:
 		return BindWindow

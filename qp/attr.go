@@ -26,11 +26,12 @@ const (
 
 // String returns the names that libibverbs gives the rights.
 func (a Access) String() string {
-	return flagNames(uint32(a), "IBV_ACCESS_", "LOCAL_WRITE", "REMOTE_WRITE", "REMOTE_READ", "REMOTE_ATOMIC", "MW_BIND", "ZERO_BASED", "ON_DEMAND")
+	return flagNames(uint32(a), "IBV_ACCESS_",
+		"LOCAL_WRITE", "REMOTE_WRITE", "REMOTE_READ", "REMOTE_ATOMIC", "MW_BIND", "ZERO_BASED", "ON_DEMAND")
 }
 
-// Address is the way to a port or a multicast group: the GRH and service level
-// of struct ibv_ah_attr.
+// Address is the way to a port or a multicast group: the global route header
+// (GRH) and service level of struct ibv_ah_attr.
 type Address struct {
 	GID          roce.GID
 	GIDIndex     uint8 // of the source, in the local port's table

@@ -39,10 +39,9 @@ func (wr *SendWR) Encode(w *mlx5.SendWQE, n roce.QPN, t Type, caps Caps) error {
 	if len(wr.Inline) > 0 {
 		data = append(data, mlx5.Data{Inline: wr.Inline})
 	}
-	*w = mlx5.SendWQE{
-		Ctrl:       mlx5.Ctrl{Opcode: opcodes[wr.Opcode].wqe, QPN: uint32(n), Flags: wr.flags()},
-		RemoteAddr: wr.Remote.Addr, RKey: wr.Remote.RKey, SRQ: wr.SRQ, Data: data,
-	}
+	*w = mlx5.SendWQE{}
+	w.Opcode, w.QPN, w.Flags = opcodes[wr.Opcode].wqe, uint32(n), wr.flags()
+	w.RemoteAddr, w.RKey, w.SRQ, w.Data = wr.Remote.Addr, wr.Remote.RKey, wr.SRQ, data
 	switch wr.Opcode {
 	case SendImm, WriteImm:
 		w.Imm = wr.Imm
@@ -57,7 +56,7 @@ func (wr *SendWR) Encode(w *mlx5.SendWQE, n roce.QPN, t Type, caps Caps) error {
 	case BindWindow:
 		w.Imm, w.UMR = wr.Binding.RKey, wr.Binding.umr(n)
 	}
-	if t == UD {
+	if t == UD || t == DCI {
 		w.AV = wr.To.vector(n)
 	}
 	return nil
@@ -81,7 +80,10 @@ func (wr *SendWR) flags() (f mlx5.CtrlFlags) {
 var umrRights = [...]struct {
 	verbs Access
 	umr   mlx5.UMRAccess
-}{{LocalWrite, mlx5.UMRLocalWrite}, {RemoteWrite, mlx5.UMRRemoteWrite}, {RemoteRead, mlx5.UMRRemoteRead}, {RemoteAtomic, mlx5.UMRAtomic}}
+}{
+	{LocalWrite, mlx5.UMRLocalWrite}, {RemoteWrite, mlx5.UMRRemoteWrite},
+	{RemoteRead, mlx5.UMRRemoteRead}, {RemoteAtomic, mlx5.UMRAtomic},
+}
 
 // AccessOf returns the rights that a UMR grants.
 func AccessOf(u mlx5.UMRAccess) (a Access) {
@@ -112,7 +114,7 @@ func (b *Binding) umr(n roce.QPN) mlx5.UMR {
 func (d *Destination) vector(from roce.QPN) mlx5.AV {
 	a := &d.Address
 	return mlx5.AV{
-		QKey: d.QKey, DestQP: uint32(d.QPN), SL: a.SL, SrcPort: a.SourcePort(from, d.QPN),
+		QKey: d.QKey, DCKey: d.DCKey, DestQP: uint32(d.QPN), SL: a.SL, SrcPort: a.SourcePort(from, d.QPN),
 		TrafficClass: a.TrafficClass, HopLimit: a.HopLimit, GIDIndex: a.GIDIndex, FlowLabel: a.FlowLabel, GID: a.GID,
 	}
 }

@@ -29,10 +29,17 @@ var opcodes = [...]struct {
 	name string
 	wqe  mlx5.Opcode
 }{
-	Send: {"Send", mlx5.OpSend}, SendImm: {"SendImm", mlx5.OpSendImm}, SendInvalidate: {"SendInvalidate", mlx5.OpSendInvalidate},
-	Write: {"Write", mlx5.OpWrite}, WriteImm: {"WriteImm", mlx5.OpWriteImm}, Read: {"Read", mlx5.OpRead},
-	CompareSwap: {"CompareSwap", mlx5.OpCompareSwap}, FetchAdd: {"FetchAdd", mlx5.OpFetchAdd},
-	BindWindow: {"BindWindow", mlx5.OpUMR}, LocalInvalidate: {"LocalInvalidate", mlx5.OpUMR}, Nop: {"Nop", mlx5.OpNop},
+	Send:            {"Send", mlx5.OpSend},
+	SendImm:         {"SendImm", mlx5.OpSendImm},
+	SendInvalidate:  {"SendInvalidate", mlx5.OpSendInvalidate},
+	Write:           {"Write", mlx5.OpWrite},
+	WriteImm:        {"WriteImm", mlx5.OpWriteImm},
+	Read:            {"Read", mlx5.OpRead},
+	CompareSwap:     {"CompareSwap", mlx5.OpCompareSwap},
+	FetchAdd:        {"FetchAdd", mlx5.OpFetchAdd},
+	BindWindow:      {"BindWindow", mlx5.OpUMR},
+	LocalInvalidate: {"LocalInvalidate", mlx5.OpUMR},
+	Nop:             {"Nop", mlx5.OpNop},
 }
 
 // String returns the constant's name.
@@ -43,7 +50,7 @@ func (op Opcode) String() string {
 	return opcodes[op].name
 }
 
-// SGE is a range of registered memory on this side.
+// SGE is a scatter/gather element: a range of registered memory on this side.
 type SGE struct {
 	Addr uint64
 	Len  uint32
@@ -56,11 +63,12 @@ type Remote struct {
 	RKey uint32
 }
 
-// Destination is where a datagram goes.
+// Destination is where a datagram goes, or a request of a DCI.
 type Destination struct {
 	Address Address
 	QPN     roce.QPN
 	QKey    uint32 // with its top bit set, the sending QP's own is used
+	DCKey   uint64 // the access key of the DCT that QPN names
 }
 
 // Binding opens a type 2 memory window onto part of a region.
@@ -91,7 +99,7 @@ type SendWR struct {
 	Compare, Swap  uint64 // for CompareSwap
 	Add            uint64 // for FetchAdd
 	Binding        Binding
-	To             Destination // on a UD QP
+	To             Destination // on a UD QP or a DCI
 	SRQ            uint32      // on an XRCSend QP
 }
 

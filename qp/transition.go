@@ -27,12 +27,14 @@ func (t Type) attributes() (init, rtr, rts, tunable Mask) {
 // allows besides, when a QP of type t moves between two states. It is not ok if
 // there is no such move.
 func (t Type) Transition(from, to State) (required, optional Mask, ok bool) {
+	if t.IsDC() {
+		return t.dynamicTransition(move{from, to})
+	}
 	init, rtr, rts, tunable := t.attributes()
 	rights := init & (AttrAccess | AttrQKey)
 
-	type move struct{ from, to State }
 	switch (move{from, to}) {
-	case move{from, Reset}:
+	case move{from, Reset}: // always allowed, with no attributes
 	case move{from, Error}:
 		if from == Reset {
 			return 0, 0, false
@@ -51,7 +53,8 @@ func (t Type) Transition(from, to State) (required, optional Mask, ok bool) {
 		optional = AttrNotifyDrained
 	case move{SQD, SQD}:
 		const fixed = AttrCurrentState | AttrPathMTU | AttrDestQP | AttrRecvPSN | AttrSendPSN
-		if optional = (init | rtr | rts | tunable) &^ fixed; !t.Reliable() {
+		optional = (init | rtr | rts | tunable) &^ fixed
+		if !t.Reliable() {
 			optional &^= AttrPort
 		}
 	case move{SQE, RTS}:
@@ -62,4 +65,32 @@ func (t Type) Transition(from, to State) (required, optional Mask, ok bool) {
 		return 0, 0, false
 	}
 	return required, optional | AttrState, true
+}
+
+type move struct{ from, to State }
+
+// dynamicMoves is what Linux's mlx5 driver allows a DCI and a DCT. A DCT has no use for RTS.
+var dynamicMoves = map[Type]map[move]struct{ required, optional Mask }{
+	DCI: {
+		{Reset, Init}: {required: AttrPKeyIndex | AttrPort},
+		{Init, Init}:  {optional: AttrPKeyIndex | AttrPort},
+		{Init, RTR}:   {AttrPathMTU, AttrPKeyIndex | AttrAddress},
+		{RTR, RTS}:    {AttrTimeout | AttrRetryCount | AttrRNRRetry | AttrInitiatorDepth | AttrSendPSN, AttrMinRNRTimer},
+		{RTS, RTS}:    {optional: AttrMinRNRTimer},
+	},
+	DCT: {
+		{Reset, Init}: {required: AttrAccess | AttrPKeyIndex | AttrPort},
+		{Init, RTR}:   {required: AttrMinRNRTimer | AttrAddress | AttrPathMTU},
+	},
+}
+
+func (t Type) dynamicTransition(m move) (required, optional Mask, ok bool) {
+	if t == DCI && (m.to == Reset || m.to == Error && m.from != Reset) {
+		return 0, AttrState, true
+	}
+	masks, ok := dynamicMoves[t][m]
+	if !ok {
+		return 0, 0, false
+	}
+	return masks.required, masks.optional | AttrState, true
 }

@@ -44,3 +44,16 @@ func TestLegalMoves(t *testing.T) {
 		assert.Equal(t, want, got, "from %v", from)
 	}
 }
+
+func TestDynamicTransitions(t *testing.T) {
+	required, optional, ok := qp.DCI.Transition(qp.Init, qp.RTR)
+	assert.True(t, ok)
+	assert.Equal(t, qp.AttrPathMTU, required, "a DCI has no peer")
+	assert.Equal(t, qp.AttrState|qp.AttrPKeyIndex|qp.AttrAddress, optional)
+	for _, to := range []qp.State{qp.Reset, qp.RTS, qp.Error} {
+		_, _, ok = qp.DCT.Transition(qp.RTR, to)
+		assert.False(t, ok, "a DCT stays in RTR")
+		_, _, ok = qp.DCI.Transition(qp.RTR, to)
+		assert.True(t, ok)
+	}
+}

@@ -1,6 +1,10 @@
-// Package qp describes queue pairs: their types, states and attributes, the
-// legal moves between states, and work requests with their encoding as mlx5
-// WQEs. Numbers are those of libibverbs.
+// Package qp describes queue pairs. A queue pair (QP) is one end of a
+// conversation: a send queue and a receive queue, a transport, and a state that
+// the program moves from RESET to RTS as it learns about the peer.
+//
+// Start with type.go and attr.go, then transition.go for the legal moves between
+// states. request.go has work requests, and encode.go turns them into mlx5 work
+// queue entries (WQEs). Numbers are those of libibverbs.
 package qp
 
 import (
@@ -16,17 +20,26 @@ type Type uint8
 
 // The types of QP.
 const (
-	RC      Type = 2
-	UC      Type = 3
-	UD      Type = 4
-	XRCSend Type = 9
+	RC      Type = 2 // reliable connection
+	UC      Type = 3 // unreliable connection
+	UD      Type = 4 // unreliable datagram
+	XRCSend Type = 9 // extended reliable connection: each request names a shared receive queue (SRQ)
 	XRCRecv Type = 10
+)
+
+// The two ends of a dynamic connection (DC), in which each request names its
+// target. Verbs calls both IBV_QPT_DRIVER, so these numbers are rxed's own.
+const (
+	DCI Type = 0xfd // the initiator, which only sends
+	DCT Type = 0xfe // the target, which only receives
 )
 
 var (
 	datagramOps   = []mlx5.Opcode{mlx5.OpNop, mlx5.OpSend, mlx5.OpSendImm}
 	unreliableOps = slices.Concat(datagramOps, []mlx5.Opcode{mlx5.OpWrite, mlx5.OpWriteImm, mlx5.OpUMR})
-	reliableOps   = slices.Concat(unreliableOps, []mlx5.Opcode{mlx5.OpSendInvalidate, mlx5.OpRead, mlx5.OpCompareSwap, mlx5.OpFetchAdd})
+	reliableOps   = slices.Concat(unreliableOps, []mlx5.Opcode{
+		mlx5.OpSendInvalidate, mlx5.OpRead, mlx5.OpCompareSwap, mlx5.OpFetchAdd,
+	})
 )
 
 var types = [256]struct {
@@ -40,10 +53,15 @@ var types = [256]struct {
 	UD:      {"UD", roce.UD, mlx5.Datagram, datagramOps},
 	XRCSend: {"XRC_SEND", roce.XRC, mlx5.Extended, reliableOps},
 	XRCRecv: {"XRC_RECV", roce.XRC, mlx5.Extended, nil},
+	DCI:     {"DCI", roce.DC, mlx5.Dynamic, reliableOps},
+	DCT:     {"DCT", roce.DC, mlx5.Dynamic, nil},
 }
 
-// Valid reports whether t is one of the types above.
-func (t Type) Valid() bool { return types[t].name != "" }
+// Valid reports whether t is one of the types above that verbs has a number for.
+func (t Type) Valid() bool { return types[t].name != "" && !t.IsDC() }
+
+// IsDC reports whether t is DCI or DCT.
+func (t Type) IsDC() bool { return t == DCI || t == DCT }
 
 // Service returns the service of t's packets.
 func (t Type) Service() roce.Service { return types[t].service }
@@ -52,14 +70,14 @@ func (t Type) Service() roce.Service { return types[t].service }
 func (t Type) Layout() mlx5.Layout { return types[t].layout }
 
 // Reliable reports whether t's requests are acknowledged.
-func (t Type) Reliable() bool { return t == RC || t == XRCSend || t == XRCRecv }
+func (t Type) Reliable() bool { return t == RC || t == XRCSend || t == XRCRecv || t.IsDC() }
 
 // Carries reports whether a QP of type t can execute op.
 func (t Type) Carries(op mlx5.Opcode) bool { return slices.Contains(types[t].carries, op) }
 
 // String returns a name such as RC.
 func (t Type) String() string {
-	if !t.Valid() {
+	if types[t].name == "" {
 		return "Type(" + strconv.Itoa(int(t)) + ")"
 	}
 	return types[t].name

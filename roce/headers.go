@@ -10,6 +10,7 @@ const (
 	xrcethLen    = 4
 	rethLen      = 16
 	atomicETHLen = 28
+	maskETHLen   = 20
 	aethLen      = 4
 	atomicAckLen = 8
 	immLen       = 4
@@ -19,65 +20,92 @@ const (
 // headerLens follows the bit order of Headers.
 var headerLens = [...]int{dethLen, xrcethLen, rethLen, atomicETHLen, aethLen, atomicAckLen, immLen, iethLen}
 
-// transportLens is the size of the BTH and the extended headers of each
-// opcode, and 0 for one that is not Valid.
-var transportLens = func() (lens [256]uint8) {
-	for o := range lens {
-		if !Opcode(o).Valid() {
-			continue
-		}
-		lens[o] = bthLen
-		for bit, n := range headerLens {
-			if Opcode(o).Headers()&(1<<bit) != 0 {
-				lens[o] += uint8(n)
-			}
+// measure returns the size of the BTH and the extended headers of an opcode.
+func (o *opcodeInfo) measure() int {
+	n := bthLen
+	for bit, size := range headerLens {
+		if o.headers&(1<<bit) != 0 {
+			n += size
 		}
 	}
-	return lens
-}()
+	if o.service == DC {
+		n += dcethLen
+	}
+	if o.operation == Connect {
+		n += connectETHLen
+	}
+	if o.operation.IsMasked() {
+		n += maskETHLen
+	}
+	return n
+}
 
-// BTH is the base transport header. Its pad count is not a field: it follows
+// BTH is the base transport header, which every packet has. Its pad count is not a field: it follows
 // from the length of the payload.
 type BTH struct {
 	Opcode    Opcode
-	Solicited bool
-	Migrated  bool
+	Solicited bool // wake a receiver that waits for solicited completions
+	Migrated  bool // the path migration state; always set when there is one path
 	Version   uint8
 	PKey      PKey
-	FECN      bool
-	BECN      bool
+	FECN      bool // forward explicit congestion notification; RoCEv2 uses Route.ECN instead
+	BECN      bool // and backward, which a CNP sets
 	DestQP    QPN
-	AckReq    bool
+	AckReq    bool // the responder must acknowledge this packet
 	PSN       PSN
 }
 
-// Bits of the BTH's second, fifth and ninth bytes.
+// Offsets in the BTH, each with the bits of that byte.
 const (
+	bthOpcode = 0
+
+	bthFlags     = 1
 	bthSolicited = 0x80
 	bthMigrated  = 0x40
 	bthPadShift  = 4
 	bthVersion   = 0x0f
 
-	bthFECN = 0x80
-	bthBECN = 0x40
+	bthPKey = 2
 
+	bthDestQP = 4
+	bthFECN   = 0x80
+	bthBECN   = 0x40
+
+	bthPSN    = 8
 	bthAckReq = 0x80
 )
 
 func (h *BTH) decode(b []byte) (pad int) {
-	h.Opcode, h.PKey = Opcode(b[0]), PKey(be.Uint16(b[2:]))
-	h.Solicited, h.Migrated, h.Version = b[1]&bthSolicited != 0, b[1]&bthMigrated != 0, b[1]&bthVersion
-	h.FECN, h.BECN, h.DestQP = b[4]&bthFECN != 0, b[4]&bthBECN != 0, QPN(be.Uint32(b[4:])&mask24)
-	h.AckReq, h.PSN = b[8]&bthAckReq != 0, PSN(be.Uint32(b[8:])&mask24)
-	return int(b[1] >> bthPadShift & 3)
+	flags := b[bthFlags]
+	h.Opcode, h.PKey = Opcode(b[bthOpcode]), PKey(be.Uint16(b[bthPKey:]))
+	h.Solicited, h.Migrated, h.Version = flags&bthSolicited != 0, flags&bthMigrated != 0, flags&bthVersion
+	h.FECN, h.BECN, h.DestQP = b[bthDestQP]&bthFECN != 0, b[bthDestQP]&bthBECN != 0, QPN(get24(b[bthDestQP:]))
+	h.AckReq, h.PSN = b[bthPSN]&bthAckReq != 0, PSN(get24(b[bthPSN:]))
+	return int(flags >> bthPadShift & 3)
 }
 
 func (h *BTH) append(b []byte, pad int) []byte {
-	flags := bit(h.Solicited, bthSolicited) | bit(h.Migrated, bthMigrated) | byte(pad)<<bthPadShift | h.Version&bthVersion
+	flags := bit(h.Solicited, bthSolicited) | bit(h.Migrated, bthMigrated) |
+		byte(pad)<<bthPadShift | h.Version&bthVersion
 	b = be.AppendUint16(append(b, byte(h.Opcode), flags), uint16(h.PKey))
 	b = append24(b, bit(h.FECN, bthFECN)|bit(h.BECN, bthBECN), uint32(h.DestQP))
 	return append24(b, bit(h.AckReq, bthAckReq), uint32(h.PSN))
 }
+
+// Offsets in the extended headers, of each field but the first.
+const (
+	dethSrcQP = 4
+
+	rethRKey   = 8
+	rethDMALen = 12
+
+	atomicRKey    = 8
+	atomicSwapAdd = 12
+	atomicCompare = 20
+
+	maskSwapAdd = 4
+	maskCompare = 12
+)
 
 // DETH is the datagram extended header.
 type DETH struct {
@@ -86,7 +114,7 @@ type DETH struct {
 }
 
 func (h *DETH) decode(b []byte) []byte {
-	*h = DETH{QKey: be.Uint32(b), SrcQP: QPN(be.Uint32(b[4:]) & mask24)}
+	*h = DETH{QKey: be.Uint32(b), SrcQP: QPN(get24(b[dethSrcQP:]))}
 	return b[dethLen:]
 }
 
@@ -102,7 +130,7 @@ type RETH struct {
 }
 
 func (h *RETH) decode(b []byte) []byte {
-	*h = RETH{Addr: be.Uint64(b), RKey: be.Uint32(b[8:]), Len: be.Uint32(b[12:])}
+	*h = RETH{Addr: be.Uint64(b), RKey: be.Uint32(b[rethRKey:]), Len: be.Uint32(b[rethDMALen:])}
 	return b[rethLen:]
 }
 
@@ -119,13 +147,34 @@ type AtomicETH struct {
 }
 
 func (h *AtomicETH) decode(b []byte) []byte {
-	*h = AtomicETH{Addr: be.Uint64(b), RKey: be.Uint32(b[8:]), SwapAdd: be.Uint64(b[12:]), Compare: be.Uint64(b[20:])}
+	*h = AtomicETH{
+		Addr: be.Uint64(b), RKey: be.Uint32(b[atomicRKey:]),
+		SwapAdd: be.Uint64(b[atomicSwapAdd:]), Compare: be.Uint64(b[atomicCompare:]),
+	}
 	return b[atomicETHLen:]
 }
 
 func (h *AtomicETH) append(b []byte) []byte {
 	b = be.AppendUint32(be.AppendUint64(b, h.Addr), h.RKey)
 	return be.AppendUint64(be.AppendUint64(b, h.SwapAdd), h.Compare)
+}
+
+// MaskETH follows the AtomicETH of a masked atomic. It is rxed's own. Operands of
+// four bytes are in the low half of their fields, as the old value is in the answer.
+type MaskETH struct {
+	Size uint8 // of the word: 4 or 8
+	// A compare-and-swap compares the bits of Compare, and replaces those of SwapAdd.
+	// In a fetch-and-add, no carry leaves a bit of SwapAdd.
+	SwapAdd, Compare uint64
+}
+
+func (h *MaskETH) decode(b []byte) []byte {
+	*h = MaskETH{Size: b[0], SwapAdd: be.Uint64(b[maskSwapAdd:]), Compare: be.Uint64(b[maskCompare:])}
+	return b[maskETHLen:]
+}
+
+func (h *MaskETH) append(b []byte) []byte {
+	return be.AppendUint64(be.AppendUint64(append24(b, h.Size, 0), h.SwapAdd), h.Compare)
 }
 
 // AETH is the acknowledge extended header.
@@ -135,11 +184,14 @@ type AETH struct {
 }
 
 func (h *AETH) decode(b []byte) []byte {
-	*h = AETH{Syndrome: Syndrome(b[0]), MSN: be.Uint32(b) & mask24}
+	*h = AETH{Syndrome: Syndrome(b[0]), MSN: get24(b)}
 	return b[aethLen:]
 }
 
 func (h *AETH) append(b []byte) []byte { return append24(b, byte(h.Syndrome), h.MSN) }
+
+// get24 and append24 handle a 24-bit number in the low bytes of a word.
+func get24(b []byte) uint32 { return be.Uint32(b) & mask24 }
 
 func append24(b []byte, top byte, low uint32) []byte {
 	return be.AppendUint32(b, uint32(top)<<24|low&mask24)

@@ -5,8 +5,8 @@ import (
 	"strconv"
 )
 
-// MTU is the most payload that one packet carries, in the encoding that verbs
-// and the CM use.
+// MTU is a maximum transfer unit: the most payload that one packet carries, in
+// the encoding that verbs and the connection manager (CM) use.
 type MTU uint8
 
 // The path MTUs.
@@ -18,8 +18,12 @@ const (
 	MTU4096
 )
 
-// MaxOverhead is the most that headers and the ICRC add to a full payload.
+// MaxOverhead is the most that headers and the ICRC add to a full payload, in the
+// services of the specification.
 const MaxOverhead = ipv6Len + udpLen + bthLen + xrcethLen + rethLen + immLen + ICRCLen
+
+// MaxDCOverhead is the same for the DC service, whose header is longer than XRC's.
+const MaxDCOverhead = MaxOverhead - xrcethLen + dcethLen
 
 // MTUAtMost returns the largest MTU of at most n bytes. It is not Valid if n
 // is under 256.

@@ -2,7 +2,7 @@ package roce
 
 import "fmt"
 
-// Opcode is the first byte of the BTH: a Service and an Operation.
+// Opcode is the first byte of the base transport header (BTH): a Service and an Operation.
 type Opcode uint8
 
 // Service is the transport service that an opcode belongs to.
@@ -12,6 +12,7 @@ type Service uint8
 const (
 	RC  Service = 0x00 // reliable connection
 	UC  Service = 0x20 // unreliable connection
+	DC  Service = 0x40 // dynamic connection, which is not in the specification: see dc.go
 	UD  Service = 0x60 // unreliable datagram
 	XRC Service = 0xa0 // extended reliable connection
 )
@@ -45,12 +46,35 @@ const (
 	AtomicAck
 	CompareSwap
 	FetchAdd
-	_ // RESYNC, of the reliable datagram service
+	Connect // only DC has it; the specification's RESYNC has this number
 	SendLastInvalidate
 	SendOnlyInvalidate
 )
 
-// Headers is a set of extended transport headers.
+// The operations that are rxed's own. They have no number in the specification,
+// and their opcodes are among those that it leaves to manufacturers.
+const (
+	MaskedCompareSwap Operation = operationMask + 1 + iota
+	MaskedFetchAdd
+	Disconnect // only DC has it
+)
+
+// ownOpcodes lists the opcodes from firstOwnOpcode on.
+var ownOpcodes = [...]struct {
+	service   Service
+	operation Operation
+}{
+	{RC, MaskedCompareSwap}, {RC, MaskedFetchAdd}, {XRC, MaskedCompareSwap}, {XRC, MaskedFetchAdd},
+	{DC, MaskedCompareSwap}, {DC, MaskedFetchAdd}, {DC, Disconnect},
+}
+
+const (
+	firstOwnOpcode Opcode = 0xf0
+	noOpcode       Opcode = 0xff // for an operation that a service lacks
+)
+
+// Headers is a set of the specification's extended transport headers. The DC service
+// and masked atomics have further ones, which are not in it.
 type Headers uint8
 
 // The extended headers, in the order in which they follow the BTH.
@@ -74,13 +98,15 @@ const (
 	payload
 	unreliable // UC has it too
 	datagram   // UD has it too
+	dynamic    // only DC has it
+	masked
 
 	only = first | last
 )
 
 const operationMask = 0x1f
 
-var operations = [operationMask + 1]struct {
+var operations = [256]struct {
 	name    string
 	headers Headers
 	traits  trait
@@ -108,9 +134,13 @@ var operations = [operationMask + 1]struct {
 	FetchAdd:           {"FETCH_ADD", HasAtomicETH, only},
 	SendLastInvalidate: {"SEND_LAST_INV", HasIETH, last | payload},
 	SendOnlyInvalidate: {"SEND_ONLY_INV", HasIETH, only | payload},
+	Connect:            {"CONNECT", 0, only | dynamic},
+	Disconnect:         {"DISCONNECT", 0, only | dynamic},
+	MaskedCompareSwap:  {"MASKED_COMPARE_SWAP", HasAtomicETH, only | masked},
+	MaskedFetchAdd:     {"MASKED_FETCH_ADD", HasAtomicETH, only | masked},
 }
 
-func (op Operation) is(t trait) bool { return operations[op&operationMask].traits&t != 0 }
+func (op Operation) is(t trait) bool { return operations[op].traits&t != 0 }
 
 // First reports whether the packet begins a message.
 func (op Operation) First() bool { return op.is(first) }
@@ -124,18 +154,31 @@ func (op Operation) IsResponse() bool { return op.is(response) }
 // HasPayload reports whether the packet may carry data.
 func (op Operation) HasPayload() bool { return op.is(payload) }
 
+// IsMasked reports whether the packet is a masked atomic, which has a MaskETH.
+func (op Operation) IsMasked() bool { return op.is(masked) }
+
 // String returns a name such as WRITE_FIRST.
 func (op Operation) String() string {
-	if op > operationMask || operations[op].name == "" {
+	if operations[op].name == "" {
 		return fmt.Sprintf("Operation(%#02x)", uint8(op))
 	}
 	return operations[op].name
 }
 
-// Opcode returns the opcode of an operation in service s.
-func (s Service) Opcode(op Operation) Opcode { return Opcode(s) | Opcode(op) }
+// Opcode returns the opcode of an operation in service s. It is not Valid if s lacks the operation.
+func (s Service) Opcode(op Operation) Opcode {
+	if op <= operationMask {
+		return Opcode(s) | Opcode(op)
+	}
+	for i, own := range ownOpcodes {
+		if own.service == s && own.operation == op {
+			return firstOwnOpcode + Opcode(i)
+		}
+	}
+	return noOpcode
+}
 
-// String returns RC, UC, UD or XRC.
+// String returns RC, UC, UD, XRC or DC.
 func (s Service) String() string {
 	switch s {
 	case RC:
@@ -146,34 +189,52 @@ func (s Service) String() string {
 		return "UD"
 	case XRC:
 		return "XRC"
+	case DC:
+		return "DC"
 	}
 	return fmt.Sprintf("Service(%#02x)", uint8(s))
 }
 
-// Service returns the service of any opcode but CNP.
-func (o Opcode) Service() Service { return Service(o &^ operationMask) }
+// opcodes holds what each packet's decoding asks about its opcode, worked out once.
+var opcodes = func() (table [256]opcodeInfo) {
+	for n := range table {
+		o, info := Opcode(n), &table[n]
+		info.service, info.operation = Service(o&^operationMask), Operation(o&operationMask)
+		if own := int(o) - int(firstOwnOpcode); own >= 0 && own < len(ownOpcodes) {
+			info.service, info.operation = ownOpcodes[own].service, ownOpcodes[own].operation
+		}
+		info.headers = info.service.headers(info.operation)
+		if o == CNP || info.service.has(info.operation) {
+			info.headersLen = uint8(info.measure())
+		}
+	}
+	return table
+}()
 
-// Operation returns the operation of any opcode but CNP.
-func (o Opcode) Operation() Operation { return Operation(o & operationMask) }
+type opcodeInfo struct {
+	service    Service
+	operation  Operation
+	headers    Headers
+	headersLen uint8 // with the BTH; 0 if the opcode is not Valid
+}
 
-// Valid reports whether this package knows the layout of o's packets.
-func (o Opcode) Valid() bool {
-	switch op := o.Operation(); o.Service() {
+func (s Service) has(op Operation) bool {
+	switch s {
 	case RC, XRC:
+		return operations[op].name != "" && !op.is(dynamic)
+	case DC:
 		return operations[op].name != ""
 	case UC:
 		return op.is(unreliable)
 	case UD:
 		return op.is(datagram)
 	}
-	return o == CNP
+	return false
 }
 
-// Headers returns the extended headers that follow the BTH.
-func (o Opcode) Headers() Headers {
-	op := o.Operation()
+func (s Service) headers(op Operation) Headers {
 	h := operations[op].headers
-	switch s := o.Service(); {
+	switch {
 	case s == UD:
 		h |= HasDETH
 	case s == XRC && !op.IsResponse():
@@ -181,6 +242,18 @@ func (o Opcode) Headers() Headers {
 	}
 	return h
 }
+
+// Service returns the service of any opcode but CNP.
+func (o Opcode) Service() Service { return opcodes[o].service }
+
+// Operation returns the operation of any opcode but CNP.
+func (o Opcode) Operation() Operation { return opcodes[o].operation }
+
+// Valid reports whether this package knows the layout of o's packets.
+func (o Opcode) Valid() bool { return opcodes[o].headersLen != 0 }
+
+// Headers returns the extended headers that follow the BTH.
+func (o Opcode) Headers() Headers { return opcodes[o].headers }
 
 // String returns a name such as RC_WRITE_FIRST.
 func (o Opcode) String() string {

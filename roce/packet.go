@@ -20,18 +20,22 @@ type Packet struct {
 }
 
 // Transport is the part of a packet between the UDP header and the ICRC. Of
-// the extended headers, only those in Opcode.Headers() have a meaning.
+// the extended headers, only those that the opcode calls for have a meaning.
 type Transport struct {
 	BTH
 	DETH           DETH
-	SRQ            uint32 // the XRCETH
+	SRQ            uint32 // the XRCETH: the shared receive queue that takes the message
 	RETH           RETH
 	AtomicETH      AtomicETH
 	AETH           AETH
-	Original       uint64 // the AtomicAckETH
+	Original       uint64 // the AtomicAckETH: the word as it was before the atomic
 	Imm            uint32
-	InvalidateRKey uint32 // the IETH
+	InvalidateRKey uint32 // the invalidate extended header (IETH)
 	Payload        []byte // without padding
+
+	DC      DCETH      // in every packet of the DC service
+	Connect ConnectETH // in a Connect, and in the ACK that accepts it
+	Masks   MaskETH    // in a masked atomic
 }
 
 // Decode reads the IP datagram b, which Payload then points into. It does not
@@ -58,12 +62,19 @@ func (p *Packet) Append(b []byte) []byte {
 // read straight into many packets at once.
 func (p *Packet) Layout(b []byte, n int) (out, payload []byte) {
 	pad := -n & 3
-	b = p.Route.Append(b, int(transportLens[p.Opcode])+n+pad+ICRCLen)
+	b = p.Route.Append(b, p.headersLen()+n+pad+ICRCLen)
 	b = p.AppendHeaders(b, n)
 	start, end := len(b), len(b)+n
 	b = slices.Grow(b, n+pad+ICRCLen)[:end+pad+ICRCLen]
 	clear(b[end:])
 	return b, b[start:end:end]
+}
+
+func (t *Transport) headersLen() int {
+	if t.accepts() {
+		return int(opcodes[t.Opcode].headersLen) + acceptETHLen
+	}
+	return int(opcodes[t.Opcode].headersLen)
 }
 
 // Decode reads a UDP payload, which ends with the ICRC.
@@ -89,7 +100,8 @@ func (t *Transport) DecodeHeaders(b []byte) (rest []byte, pad int, err error) {
 	}
 	*t = Transport{}
 	pad = t.decode(b)
-	switch n := int(transportLens[t.Opcode]); {
+	info := opcodes[t.Opcode]
+	switch n := int(info.headersLen); {
 	case n == 0:
 		return nil, 0, ErrOpcode
 	case len(b) < n:
@@ -97,21 +109,30 @@ func (t *Transport) DecodeHeaders(b []byte) (rest []byte, pad int, err error) {
 	}
 
 	b = b[bthLen:]
-	has := t.Opcode.Headers()
+	if info.service == DC {
+		b = t.decodeDC(b)
+	}
+	has := info.headers
 	if has&HasDETH != 0 {
 		b = t.DETH.decode(b)
 	}
 	if has&HasXRCETH != 0 {
-		t.SRQ, b = be.Uint32(b)&mask24, b[xrcethLen:]
+		t.SRQ, b = get24(b), b[xrcethLen:]
 	}
 	if has&HasRETH != 0 {
 		b = t.RETH.decode(b)
 	}
 	if has&HasAtomicETH != 0 {
 		b = t.AtomicETH.decode(b)
+		if info.operation.IsMasked() {
+			b = t.Masks.decode(b)
+		}
 	}
 	if has&HasAETH != 0 {
 		b = t.AETH.decode(b)
+		if t.answersConnect() {
+			b = t.Connect.decodeAccept(b)
+		}
 	}
 	if has&HasAtomicAckETH != 0 {
 		t.Original, b = be.Uint64(b), b[atomicAckLen:]
@@ -129,7 +150,11 @@ func (t *Transport) DecodeHeaders(b []byte) (rest []byte, pad int, err error) {
 // bytes. The opcode must be Valid.
 func (t *Transport) AppendHeaders(b []byte, n int) []byte {
 	b = t.append(b, -n&3)
-	has := t.Opcode.Headers()
+	info := opcodes[t.Opcode]
+	if info.service == DC {
+		b = t.appendDC(b)
+	}
+	has := info.headers
 	if has&HasDETH != 0 {
 		b = t.DETH.append(b)
 	}
@@ -141,9 +166,15 @@ func (t *Transport) AppendHeaders(b []byte, n int) []byte {
 	}
 	if has&HasAtomicETH != 0 {
 		b = t.AtomicETH.append(b)
+		if info.operation.IsMasked() {
+			b = t.Masks.append(b)
+		}
 	}
 	if has&HasAETH != 0 {
 		b = t.AETH.append(b)
+		if t.accepts() {
+			b = appendAccept(b)
+		}
 	}
 	if has&HasAtomicAckETH != 0 {
 		b = be.AppendUint64(b, t.Original)

@@ -39,6 +39,15 @@ func full(r roce.Route, op roce.Opcode, size int) roce.Packet {
 			fill()
 		}
 	}
+	if op.Service() == roce.DC {
+		p.DC = roce.DCETH{Source: 0x123456, Cookie: 0x789abcde, Session: 0xf0123456, Target: 0x789abc}
+	}
+	if op.Operation() == roce.Connect {
+		p.Connect = roce.ConnectETH{AccessKey: 0x0123456789abcdef, Reconnect: true, NextPSN: 0xfedcba}
+	}
+	if op.Operation().IsMasked() {
+		p.Masks = roce.MaskETH{Size: 4, SwapAdd: 5 << 50, Compare: 6 << 40}
+	}
 	return p
 }
 
@@ -50,6 +59,7 @@ func TestEveryOpcodeRoundTrips(t *testing.T) {
 			continue
 		}
 		valid++
+		assert.Equal(t, op, op.Service().Opcode(op.Operation()))
 		for size := range 5 {
 			for _, route := range []roce.Route{route4, route6} {
 				want := full(route, op, size)
@@ -58,14 +68,18 @@ func TestEveryOpcodeRoundTrips(t *testing.T) {
 				require.NoError(t, got.Decode(b), op)
 				assert.Equal(t, want, got)
 				assert.True(t, roce.Verify(b))
+				overhead := len(b) - (size+3)&^3
+				if op.Service() == roce.DC {
+					overhead -= roce.MaxDCOverhead - roce.MaxOverhead
+				}
 				if op.Operation().HasPayload() {
-					assert.LessOrEqual(t, len(b)-(size+3)&^3, roce.MaxOverhead, op)
+					assert.LessOrEqual(t, overhead, roce.MaxOverhead, op)
 				}
 			}
 		}
 	}
-	const rc, uc, ud, xrc, cnp = 23, 12, 2, 23, 1
-	assert.Equal(t, rc+uc+ud+xrc+cnp, valid)
+	const rc, uc, ud, xrc, dc, cnp = 25, 12, 2, 25, 27, 1
+	assert.Equal(t, rc+uc+ud+xrc+dc+cnp, valid)
 }
 
 func TestDecodeErrors(t *testing.T) {
@@ -89,7 +103,7 @@ func TestDecodeErrors(t *testing.T) {
 		"half a RETH":      {short(20), roce.ErrLength},
 		"no ICRC":          {short(28), roce.ErrLength},
 		"pad, no payload":  {with(29, 0x10), roce.ErrLength},
-		"RD opcode":        {with(28, 0x40), roce.ErrOpcode},
+		"RC connect":       {with(28, 0x15), roce.ErrOpcode},
 		"UD WRITE":         {with(28, 0x6a), roce.ErrOpcode},
 	} {
 		assert.Equal(t, c.want, p.Decode(c.b), name)
@@ -121,8 +135,11 @@ func TestICRCAtEveryLength(t *testing.T) {
 }
 
 func TestCodecDoesNotAllocate(t *testing.T) {
-	for _, route := range []roce.Route{route4, route6} {
-		p, b := full(route, roce.RC.Opcode(roce.WriteOnlyImm), 1021), make([]byte, 0, 2048)
+	for _, p := range []roce.Packet{
+		full(route4, roce.RC.Opcode(roce.WriteOnlyImm), 1021), full(route6, roce.RC.Opcode(roce.WriteOnlyImm), 1021),
+		full(route4, roce.DC.Opcode(roce.Connect), 0), full(route4, roce.DC.Opcode(roce.MaskedFetchAdd), 0),
+	} {
+		b := make([]byte, 0, 2048)
 		var ok bool
 		assert.Zero(t, testing.AllocsPerRun(10, func() {
 			var got roce.Packet
@@ -138,6 +155,9 @@ func FuzzDecode(f *testing.F) {
 		for _, b := range captured(f, pattern) {
 			f.Add(b)
 		}
+	}
+	for _, transport := range ownPackets {
+		f.Add((&roce.Packet{Route: route4, Transport: transport}).Append(nil))
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
 		verified := roce.Verify(b)

@@ -5,8 +5,9 @@ import (
 	"time"
 )
 
-// Syndrome is the verdict in an AETH: an ACK with a credit count, an RNR NAK
-// with a timer, or a NAK with a code.
+// Syndrome is the verdict in an AETH: an acknowledgement (ACK) with a credit
+// count, a receiver-not-ready negative acknowledgement (RNR NAK) with a timer, or
+// a NAK with a code.
 type Syndrome uint8
 
 // The syndromes that carry no number.
@@ -16,6 +17,7 @@ const (
 	NakInvalidRequest  Syndrome = 0x61
 	NakRemoteAccess    Syndrome = 0x62
 	NakRemoteOperation Syndrome = 0x63
+	DCConnection       Syndrome = 0x64 // accepts or refuses a DC connection: see ConnectETH
 )
 
 const (

@@ -63,7 +63,7 @@ func TestSerializeRefusals(t *testing.T) {
 	assert.ErrorContains(t, serialize(&l), "SetLayersForICRC")
 	l.SetLayersForICRC(&gopacket.Payload{}, &layers.UDP{})
 	assert.ErrorIs(t, serialize(&l), roce.ErrNotRoCE)
-	l.Opcode = 0x40
+	l.Opcode = 0x15
 	assert.ErrorIs(t, serialize(&l), roce.ErrOpcode)
 }
 

@@ -46,7 +46,7 @@ func list(t *testing.T, args ...string) (packages []listed) {
 // floors, and those that come before it on its own. A name covers what is below it.
 var floors = [][]string{
 	{"roce", "mlx5", "mlx4", "qp", "cq", "cm", "tap"},
-	{"internal/timer", "internal/diag", "internal/ifc", "internal/decode"},
+	{"internal/timer", "internal/procfs", "internal/diag", "internal/ifc", "internal/decode"},
 	{"internal/nic/signature", "internal/nic/mem", "internal/nic/mkey", "internal/nic/ring", "internal/nic/transport", "internal/nic", "internal/fault"},
 	{"internal/kernel"},
 	{"internal/host", "internal/daemon", "internal/launch"},

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rxed/rxed/internal/procfs"
 )
 
 // Process is the address space of another process.
@@ -68,7 +70,11 @@ func (p *Process) ReadProcFile(name string) ([]byte, error) {
 }
 
 func (p *Process) openProcFile(name string) (*os.File, error) {
-	fd, err := unix.Openat(p.dirFD, name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	var fd int
+	err := procfs.Retry(p.dirFD, func() (err error) {
+		fd, err = unix.Openat(p.dirFD, name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}

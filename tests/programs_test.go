@@ -19,6 +19,14 @@ func TestAwkwardPrograms(t *testing.T) {
 	})
 }
 
+func TestDescriptorsOfAnyNumber(t *testing.T) {
+	const source = "testdata/moved_descriptors.c"
+	harness.InBothModes(t, func(t *testing.T, files string) { healthy(t, source, files, "--any-descriptor") })
+
+	result := harness.NewHost(t).Try("rxed", "run", harness.Compile(t, source), "channel_after_dup2")
+	assert.Contains(t, result.Stderr, "`rxed run --any-descriptor`")
+}
+
 func TestUnmappingARegisteredBuffer(t *testing.T) {
 	harness.InBothModes(t, func(t *testing.T, files string) {
 		s := harness.NewSession(t, files)

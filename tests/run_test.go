@@ -214,6 +214,31 @@ func TestRunShowsTheLiteralPaths(t *testing.T) {
 	})
 }
 
+func TestRunShowsAPCICard(t *testing.T) {
+	const card, port = "/sys/class/infiniband/mlx5_1", "/sys/class/infiniband/mlx5_1/ports/1"
+	const netdev = "/sys/class/net/$(ls /sys/class/infiniband/mlx5_0/device/net)"
+	harness.Need(t, "lstopo-no-graphics", "lspci")
+	harness.InBothModes(t, func(t *testing.T, files string) {
+		s := harness.NewSession(t, files, "--devices=2")
+		for _, c := range [][2]string{
+			{"realpath " + card + "/device", "/sys/devices/pci00ed:01/00ed:01:00.0"},
+			{"realpath " + card + "/device/driver", "/sys/bus/pci/drivers/mlx5_core"},
+			{"grep -E 'DRIVER|SLOT' " + card + "/device/uevent", "DRIVER=mlx5_core\nPCI_SLOT_NAME=00ed:01:00.0"},
+			{"ls " + netdev + "/device/infiniband", "mlx5_0"},
+			{"realpath " + netdev + "/device", "/sys/devices/pci00ed:00/00ed:00:00.0"},
+			{"cat " + netdev + "/addr_len", "6"},
+			{"ls " + port + "/gids | wc -l", "255"},
+			{"cat " + port + "/gids/254", "0000:0000:0000:0000:0000:0000:0000:0000"},
+			{"true <" + port + "/gid_attrs/types/254 && cat " + port + "/gid_attrs/types/254 2>&1 | cut -d: -f3",
+				"Invalid argument"},
+			{"lspci -Dn -d 15b3: | grep ^00ed", "00ed:00:00.0 0200: 15b3:1017\n00ed:01:00.0 0200: 15b3:1017"},
+			{"lstopo-no-graphics --only osdev | grep -o 'mlx5_.' | sort", "mlx5_0\nmlx5_1"},
+		} {
+			assert.Equal(t, c[1], strings.TrimSpace(s.Run("sh", "-c", c[0])), c[0])
+		}
+	})
+}
+
 func TestRunRemovesItsFiles(t *testing.T) {
 	h := harness.NewHost(t)
 	start := func(then string) (p *harness.Process, dir string) {
@@ -259,10 +284,8 @@ func TestRunGivesABusyShellNoWrongAnswer(t *testing.T) {
 }
 
 func TestRunSaysWhyItCannotWork(t *testing.T) {
-	sandbox := harness.Compile(t, "testdata/sandbox.c")
 	onBothRunners(t, func(t *testing.T, h *harness.Host, run runner) {
 		assertRefusal(t, h.Try(run.command("rxed", "run", "true")...), 125, "inside another `rxed run`", "start the command directly")
-		assertRefusal(t, h.Try(append([]string{sandbox, "old_kernel"}, run.command("true")...)...), 125, "Linux 5.19", "Use a newer kernel")
 		assertRefusal(t, h.Try(run.command(clientProgram(t), "hides_its_memory")...), 0, "dumpable")
 
 		harness.NeedUserNamespaces(t)
@@ -316,8 +339,8 @@ func TestSelftest(t *testing.T) {
 	const hideSoftware = `mount -t tmpfs none /usr && exec rxed selftest`
 	assert.Regexp(t, traffic+`rxed run: ok, .*\nlibmlx5:  not found; .*ibverbs-providers`, h.Run("unshare", "-rm", "sh", "-c", hideSoftware))
 
-	result := h.Try(sandbox, "old_kernel", "rxed", "selftest")
+	result := h.Try(sandbox, "old_kernel", "setarch", "--uname-2.6", "rxed", "selftest")
 	assert.Regexp(t, traffic+`$`, result.Stdout)
 	result.Stdout = ""
-	assertRefusal(t, result, 1, "`rxed run` cannot work here", "Linux 5.19")
+	assertRefusal(t, result, 1, "`rxed run` cannot work here", "Linux 5.10")
 }

@@ -26,6 +26,8 @@ type runFlags struct {
 	attach  bool
 	files   string
 	nice    int
+
+	anyDescriptor bool
 }
 
 func newRunCommand() *cobra.Command {
@@ -60,6 +62,8 @@ if it is not found.`,
 		"the `WAY` in which the device's files appear: auto, namespace or trap")
 	flags.IntVar(&f.nice, "nice", launch.DefaultNice,
 		"lower the priority of processes that open a device by `N`, so that the card outranks them; 0 leaves it")
+	flags.BoolVar(&f.anyDescriptor, "any-descriptor", false,
+		"serve device descriptors that come from dup2 or over a socket, which slows every fstat and short write")
 	f.socket.addTo(cmd)
 	f.explain.addTo(cmd)
 	f.devices.addTo(cmd)
@@ -123,5 +127,6 @@ func (f *runFlags) launch(k task.Kernel, socket string, args []string) (syscall.
 	}
 	return launch.Run(k, launch.Command{
 		Args: args, Env: os.Environ(), Files: launch.Files(f.files), Socket: socket, Nice: f.nice, Warn: warn,
+		AnyDescriptor: f.anyDescriptor,
 	})
 }

@@ -1,18 +1,15 @@
 package launch
 
 import (
-	"errors"
 	"os"
-	"runtime"
 	"strconv"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// changeDir is the one call that cannot be made on a program's behalf. The
-// program makes it, on a path that we have swapped in its memory, and a ptrace
-// stop holds it on the way back until its own path is in place again.
+// changeDir serves the one call that cannot be made on a program's behalf. We
+// stop the thread, swap the path in its memory for one that leads to our
+// directory, let it make the call, and put its own path back.
 func changeDir(l *lookup) reply {
 	return l.with(unix.O_PATH|unix.O_DIRECTORY, func(dir int) reply {
 		memory, err := os.OpenFile(procPath(l.thread(), "mem"), os.O_RDWR, 0)
@@ -26,37 +23,29 @@ func changeDir(l *lookup) reply {
 		if _, err := memory.ReadAt(original, addr); err != nil {
 			return fail(unix.EFAULT)
 		}
+		if _, err := memory.WriteAt(original, addr); err != nil {
+			return fail(unix.EFAULT)
+		}
 
-		runtime.LockOSThread() // a tracer is a thread
-		defer runtime.UnlockOSThread()
-		if err := unix.PtraceSeize(l.thread()); err != nil {
-			return fail(unix.EACCES) // a debugger has it
+		t := l.tracee // the guard's, if it needed one
+		if t == nil {
+			if t, err = seize(l.thread()); err != nil {
+				return fail(unix.EACCES) // a debugger has it
+			}
 		}
-		r := proceed
-		if err := unix.PtraceInterrupt(l.thread()); err != nil {
-			r = fail(err)
-		} else if _, err := memory.WriteAt(detour, addr); err != nil {
-			r = fail(unix.EFAULT)
+		defer t.detach()
+		t.interrupt()
+		_ = l.send(restart) // the interrupt may have ended the call already
+		// After a signal's handler, the thread will ask again.
+		if t.awaitStop() != interrupted {
+			return replied
 		}
-		l.send(r)
-		if awaitTraceStop(l.thread()) {
-			_, _ = memory.WriteAt(original, addr) // these two fail only if it was killed
-			_ = unix.PtraceDetach(l.thread())
+		l.unlock()                          // the call comes to us once more, and proceeds
+		_, _ = memory.WriteAt(detour, addr) // the writes fail only if it was killed
+		if t.step() == atSystemCall {
+			t.step()
 		}
+		_, _ = memory.WriteAt(original, addr)
 		return replied
 	})
-}
-
-// awaitTraceStop reports whether the thread stopped rather than died. It does
-// not use wait, which the reaper would race.
-func awaitTraceStop(tid int) bool {
-	for {
-		if _, err := unix.PtraceGetEventMsg(tid); !errors.Is(err, unix.ESRCH) {
-			return true
-		}
-		if procField(tid, "status", "TracerPid") != strconv.Itoa(unix.Gettid()) {
-			return false
-		}
-		time.Sleep(50 * time.Microsecond)
-	}
 }

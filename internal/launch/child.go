@@ -8,12 +8,15 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rxed/rxed/internal/kernel/sysfs"
 )
 
 // A plan tells the trampoline what to set up.
 type plan struct {
 	Files    Files
 	Devices  int
+	Grafts   []string
 	Reserved reserved
 	// Socket is the trampoline's end of the line to the launcher.
 	Socket int
@@ -21,10 +24,20 @@ type plan struct {
 	OwnUsers bool
 }
 
+func newPlan(files Files, devices []sysfs.Device, anyDescriptor bool) plan {
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // cannot fail
+	p := plan{Files: files, Devices: len(devices), Grafts: sysfs.Grafts(devices), Reserved: reserveDescriptors(limit.Max)}
+	if anyDescriptor {
+		p.Reserved.Devices = []span{everyNumber}
+	}
+	return p
+}
+
 // child is the launcher's side of the trampoline. The trampoline reports twice,
 // each time with a descriptor or the text of an error: in a namespace with the
-// directory for the device's files, and then with the seccomp listener. It runs
-// the command when it is released.
+// directory for the device's files, and then with the seccomp listener and its
+// waitMode. It runs the command when it is released.
 type child struct {
 	plan   plan
 	pid    int
@@ -34,6 +47,9 @@ type child struct {
 
 // startChild starts the trampoline and settles the way in which files appear.
 func startChild(p plan, c Command) (*child, error) {
+	if err := checkHost(); err != nil {
+		return nil, err
+	}
 	asked := p.Files
 	p.OwnUsers = !mayMount()
 	// A user namespace would cost root its power over other users' files.
@@ -76,7 +92,7 @@ func spawn(p plan, c Command) (*child, error) {
 	}
 	unix.Close(ends[1])
 	if err == nil && p.Files == Namespace {
-		child.root, err = child.receive()
+		child.root, _, err = child.receive()
 	}
 	if err != nil {
 		child.close()
@@ -100,12 +116,12 @@ func (p plan) processAttributes() *syscall.SysProcAttr {
 }
 
 // receive returns the next report. After a failure the child is gone.
-func (c *child) receive() (*os.File, error) {
+func (c *child) receive() (file *os.File, detail byte, err error) {
 	text, control := make([]byte, 1024), make([]byte, unix.CmsgSpace(4))
 	n, controlLen, _, _, err := unix.Recvmsg(c.socket, text, control, unix.MSG_CMSG_CLOEXEC)
 	if messages, _ := unix.ParseSocketControlMessage(control[:controlLen]); len(messages) == 1 {
 		if fds, _ := unix.ParseUnixRights(&messages[0]); len(fds) == 1 {
-			return os.NewFile(uintptr(fds[0]), "trampoline"), nil
+			return os.NewFile(uintptr(fds[0]), "trampoline"), text[0], nil
 		}
 	}
 	switch {
@@ -116,15 +132,15 @@ func (c *child) receive() (*os.File, error) {
 	default:
 		err = errors.New(string(text[:n]))
 	}
-	return nil, errors.Join(err, c.abort())
+	return nil, 0, errors.Join(err, c.abort())
 }
 
 func (c *child) awaitListener() (*listener, error) {
-	file, err := c.receive()
+	file, mode, err := c.receive()
 	if err != nil {
 		return nil, err
 	}
-	return newListener(file), nil
+	return newListener(file, waitMode(mode)), nil
 }
 
 // release lets the command start. Should the child be dead, waiting tells.

@@ -3,109 +3,87 @@ package launch
 import (
 	"errors"
 	"os"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rxed/rxed/internal/procfs"
 )
 
-// A filter sees only a descriptor's number, and trapping every write and fstat
-// would slow all programs. So device files get numbers from reserved ranges.
-// Other files that land there work as ever, at the cost of a trap.
-type reserved []struct{ First, Last int }
+// descriptorPath names the descriptor that is the call's first argument.
+func (c *call) descriptorPath() string { return procPath(c.thread(), "fd/"+strconv.Itoa(c.intArg(0))) }
 
-// reserveDescriptors picks a range that select(2) can use and, where the limit
-// allows, a larger one for programs with many event channels.
-func reserveDescriptors() reserved {
-	const (
-		lowEnd, lowSize   = 1024, 128
-		highEnd, highSize = 1 << 16, 2048
-		// Valgrind keeps the last few descriptors to itself.
-		headroom = 16
-	)
-	limit := unix.Rlimit{Max: lowEnd}
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // cannot fail
-	end := int(min(limit.Max, lowEnd))
-	r := reserved{{end - min(lowSize, end/4), end - 1}}
-	if end := int(min(limit.Max, highEnd)) - headroom; end-highSize >= lowEnd {
-		r = append(r, reserved{{end - highSize, end - 1}}...)
-	}
-	return r
+// statDescriptor describes the descriptor that is the call's first argument.
+func (c *call) statDescriptor() (st unix.Stat_t, err error) {
+	err = procfs.RetryPID(c.thread(), func() error { return unix.Stat(c.descriptorPath(), &st) })
+	return st, err
 }
 
-// installReserved gives the caller a copy of fd in a reserved range.
-func (s *supervisor) installReserved(c *call, fd, flags int) reply {
-	s.slots.Lock()
-	defer s.slots.Unlock()
-
-	dir, err := unix.Open(procPath(c.thread(), "fd"), unix.O_PATH|unix.O_CLOEXEC, 0)
+// withDescriptor calls use with an O_PATH descriptor of the call's first argument.
+func (c *call) withDescriptor(use func(fd int) reply) reply {
+	var fd int
+	err := procfs.RetryPID(c.thread(), func() (err error) {
+		fd, err = unix.Open(c.descriptorPath(), unix.O_PATH|unix.O_CLOEXEC, 0)
+		return err
+	})
 	if err != nil {
 		return fail(err)
 	}
-	defer unix.Close(dir)
-	for _, r := range s.reserved {
-		for slot := r.First; slot <= r.Last; slot++ {
-			var st unix.Stat_t
-			if !errors.Is(unix.Fstatat(dir, strconv.Itoa(slot), &st, unix.AT_SYMLINK_NOFOLLOW), unix.ENOENT) {
-				continue
-			}
-			if err := installPastLimit(c, fd, slot, flags); !errors.Is(err, unix.EBADF) {
-				if err != nil {
-					return fail(err)
-				}
-				return succeed(slot)
-			}
-			s.warnOnce("process %d cannot open a device: its hard limit on open files is below %d\n"+
-				"Set the limit outside `rxed run`, or lower only the soft limit.", c.thread(), slot+1)
-			return fail(unix.EMFILE)
-		}
-	}
-	s.warnOnce("process %d cannot open a device: the descriptors reserved for devices, %v, are all in use", c.thread(), s.reserved)
-	return fail(unix.EMFILE)
+	defer unix.Close(fd)
+	return use(fd)
 }
 
-// installPastLimit lifts the caller's soft limit for a moment, if it must.
-func installPastLimit(c *call, fd, slot, flags int) error {
-	_, err := c.install(fd, slot, flags)
-	var limit unix.Rlimit
-	if !errors.Is(err, unix.EBADF) || unix.Prlimit(c.thread(), unix.RLIMIT_NOFILE, nil, &limit) != nil {
-		return err
-	}
-	if unix.Prlimit(c.thread(), unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit.Max, Max: limit.Max}, nil) != nil {
-		return err
-	}
-	_, err = c.install(fd, slot, flags)
-	return errors.Join(err, unix.Prlimit(c.thread(), unix.RLIMIT_NOFILE, &limit, nil))
-}
-
-// dup keeps the copy of a device file in a reserved range. Containers forbid
+// dup keeps the copy of a device file among the reserved numbers. Containers forbid
 // pidfd_getfd, so the copy is a new open file: see task.Driver.
 func dup(flags int) func(*supervisor, *call) reply {
 	return func(s *supervisor, c *call) reply {
 		if s.fileOf(c) == nil {
 			return proceed
 		}
+		if !s.guard(c) {
+			return restart
+		}
 		status, err := strconv.ParseInt(procField(c.thread(), "fdinfo/"+strconv.Itoa(c.intArg(0)), "flags"), 8, 0)
 		if err != nil {
 			return fail(unix.EBADF)
 		}
-		fd, err := unix.Open(c.descriptorPath(), int(status)&unix.O_ACCMODE|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-		if err != nil {
-			return fail(err)
-		}
-		defer unix.Close(fd)
-		if err := errors.Join(unix.Flock(fd, unix.LOCK_SH|unix.LOCK_NB), unix.SetNonblock(fd, status&unix.O_NONBLOCK != 0)); err != nil {
-			return fail(err)
-		}
-		return s.installReserved(c, fd, flags)
+		return c.withDescriptor(func(original int) reply {
+			fd, err := unix.Open(ownFD(original), int(status)&unix.O_ACCMODE|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+			if err != nil {
+				return fail(err)
+			}
+			defer unix.Close(fd)
+			err = errors.Join(unix.Flock(fd, unix.LOCK_SH|unix.LOCK_NB), unix.SetNonblock(fd, status&unix.O_NONBLOCK != 0))
+			if err != nil {
+				return fail(err)
+			}
+			return s.installReserved(c, s.reserved.Devices, fd, flags)
+		})
 	}
+}
+
+// dupTo warns of a copy of a device file at a number on which few calls are trapped.
+func (s *supervisor) dupTo(c *call) reply {
+	target := c.intArg(1)
+	isReserved := slices.ContainsFunc(s.reserved.Devices, func(r span) bool { return r.contains(target) })
+	if !isReserved && s.fileOf(c) != nil {
+		s.warnOnce("process %d copied a device's descriptor to %d, where rdma_cm and ibv_import_device fail\n"+
+			"Use dup(2), or `rxed run --any-descriptor`.", c.thread(), target)
+	}
+	return proceed
 }
 
 // withFD calls use with f's descriptor. Unlike f.Fd, it leaves the blocking
 // mode alone, which the program will share.
-func withFD(f *os.File, use func(fd int)) error {
+func withFD(f *os.File, use func(fd int) reply) reply {
+	var r reply
 	raw, err := f.SyscallConn()
-	if err != nil {
-		return err
+	if err == nil {
+		err = raw.Control(func(fd uintptr) { r = use(int(fd)) })
 	}
-	return raw.Control(func(fd uintptr) { use(int(fd)) })
+	if err != nil {
+		return fail(err)
+	}
+	return r
 }

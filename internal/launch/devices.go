@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"io/fs"
-	"strconv"
 	"time"
 	"unsafe"
 
@@ -33,6 +32,9 @@ func (s *supervisor) caller(c *call) (*task.Process, error) {
 }
 
 func (s *supervisor) openNode(c *call, node string, flags int) reply {
+	if !s.guard(c) {
+		return restart
+	}
 	p, err := s.caller(c)
 	if err != nil {
 		return fail(err)
@@ -51,13 +53,12 @@ func (s *supervisor) openNode(c *call, node string, flags int) reply {
 	}
 	s.track(id, &deviceFile{file, s.nodes[node]})
 
-	r := fail(unix.EIO)
-	_ = withFD(handle, func(fd int) { // r says if it failed
-		if unix.SetNonblock(fd, flags&unix.O_NONBLOCK != 0) == nil {
-			r = s.installReserved(c, fd, flags)
+	return withFD(handle, func(fd int) reply {
+		if err := unix.SetNonblock(fd, flags&unix.O_NONBLOCK != 0); err != nil {
+			return fail(err)
 		}
+		return s.installReserved(c, s.reserved.Devices, fd, flags)
 	})
-	return r
 }
 
 func (s *supervisor) track(id task.FileID, f *deviceFile) {
@@ -74,13 +75,10 @@ func (s *supervisor) track(id task.FileID, f *deviceFile) {
 	}()
 }
 
-// descriptorPath names the descriptor that is the call's first argument.
-func (c *call) descriptorPath() string { return procPath(c.thread(), "fd/"+strconv.Itoa(c.intArg(0))) }
-
 // fileOf returns the device file that is the call's first argument, or nil.
 func (s *supervisor) fileOf(c *call) *deviceFile {
-	var st unix.Stat_t
-	if err := unix.Stat(c.descriptorPath(), &st); err != nil {
+	st, err := c.statDescriptor()
+	if err != nil {
 		// Of the calls that come here, only the ioctl is sure to be meant for us.
 		if c.number == unix.SYS_IOCTL && errors.Is(err, fs.ErrPermission) {
 			s.warnOnce("%v", noMemoryAccess(err))
@@ -108,6 +106,9 @@ func (s *supervisor) callFile(c *call, args task.Call) reply {
 		}
 		return proceed
 	}
+	if !s.guard(c) {
+		return restart
+	}
 	p, err := s.caller(c)
 	if err != nil {
 		return fail(err)
@@ -123,7 +124,7 @@ func (s *supervisor) callFile(c *call, args task.Call) reply {
 
 	for _, in := range result.Install {
 		if result.Errno == 0 {
-			result.Errno = fail(installResult(c, p, in)).errno
+			result.Errno = installResult(c, p, in).errno
 		}
 		in.File.Close()
 	}
@@ -136,8 +137,8 @@ func (s *supervisor) callFile(c *call, args task.Call) reply {
 // asksForEvent reports whether a write is that of rdma_get_cm_event.
 func asksForEvent(c *call, write task.Call) bool {
 	var header abi.CMHeader
-	c.read(write.Addr, bytesOf(&header))
-	return header.Cmd == abi.CMGetEvent && write.Len == uint64(unsafe.Sizeof(header))+uint64(header.In)
+	err := c.read(write.Addr, bytesOf(&header))
+	return err == nil && header.Cmd == abi.CMGetEvent && write.Len == uint64(unsafe.Sizeof(header))+uint64(header.In)
 }
 
 // lingerIfClosed puts off the EBADF of a wait for an event. Linux takes hold of a
@@ -146,7 +147,7 @@ func asksForEvent(c *call, write task.Call) bool {
 // thread's sleeping until they have exited.
 func lingerIfClosed(c *call) reply {
 	const linger = 2 * time.Second
-	if !errors.Is(unix.Stat(c.descriptorPath(), new(unix.Stat_t)), unix.ENOENT) {
+	if _, err := c.statDescriptor(); !errors.Is(err, unix.ENOENT) {
 		return proceed
 	}
 	ctx, stop := untilSignal(c)
@@ -158,21 +159,19 @@ func lingerIfClosed(c *call) reply {
 	return fail(unix.EBADF)
 }
 
-func installResult(c *call, p *task.Process, in task.Install) error {
-	var number int
-	var err error
-	if err := withFD(in.File, func(fd int) { number, err = c.install(fd, anywhere, unix.O_CLOEXEC) }); err != nil {
-		return err
+// installResult gives the program a descriptor that its call has created. If that
+// fails, closing our copy takes the call back.
+func installResult(c *call, p *task.Process, in task.Install) reply {
+	installed := withFD(in.File, func(fd int) reply { return returning(c.install(fd, anywhere, unix.O_CLOEXEC)) })
+	if installed.errno != 0 {
+		return installed
 	}
-	if err != nil {
-		return err
-	}
-	encoded := binary.NativeEndian.AppendUint64(nil, uint64(number))
+	encoded := binary.NativeEndian.AppendUint64(nil, uint64(installed.value))
 	if in.Size == 4 {
-		encoded = binary.NativeEndian.AppendUint32(nil, uint32(number))
+		encoded = binary.NativeEndian.AppendUint32(nil, uint32(installed.value))
 	}
 	if p.Mem.CopyOut(in.Addr, encoded) != nil {
-		return unix.EFAULT
+		return fail(unix.EFAULT)
 	}
-	return nil
+	return installed
 }

@@ -1,10 +1,7 @@
 package launch
 
 import (
-	"errors"
-	"fmt"
 	"math"
-	"runtime"
 	"unsafe"
 
 	"golang.org/x/net/bpf"
@@ -25,7 +22,11 @@ type test struct {
 	mask, low, high uint32
 }
 
-func equal(arg int, value int32) test { return test{arg, math.MaxUint32, uint32(value), uint32(value)} }
+func between(arg, low, high int) test { return test{arg, math.MaxUint32, uint32(low), uint32(high)} }
+func equal(arg, value int) test       { return between(arg, value, value) }
+
+// masked passes if those bits of an argument that mask selects have the given value.
+func masked(arg int, mask, value uint32) test { return test{arg, mask, value, value} }
 
 func (r rule) matches(c *call) bool {
 	if c.number != r.number {
@@ -39,16 +40,9 @@ func (r rule) matches(c *call) bool {
 	return true
 }
 
-// nativeArch is the only ABI that is trapped. Programs of another run as ever,
-// and see no device.
-var nativeArch = map[string]uint32{
-	"amd64": unix.AUDIT_ARCH_X86_64,
-	"arm64": unix.AUDIT_ARCH_AARCH64,
-	"s390x": unix.AUDIT_ARCH_S390X,
-}[runtime.GOARCH]
-
 // compile returns the filter. It looks at arguments only after the number has
-// matched, which lets the kernel skip it for every other call.
+// matched, which lets the kernel skip it for every other call. Programs of an ABI
+// other than nativeArch run as ever, and see no device.
 func compile(rules []rule) []bpf.Instruction {
 	var data seccompData
 	load := func(offset uintptr) bpf.Instruction { return bpf.LoadAbsolute{Off: uint32(offset), Size: 4} }
@@ -58,7 +52,9 @@ func compile(rules []rule) []bpf.Instruction {
 	}
 	allow := bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}
 
-	program := []bpf.Instruction{load(unsafe.Offsetof(data.arch)), bpf.JumpIf{Cond: bpf.JumpEqual, Val: nativeArch, SkipTrue: 1}, allow}
+	program := []bpf.Instruction{
+		load(unsafe.Offsetof(data.arch)), bpf.JumpIf{Cond: bpf.JumpEqual, Val: nativeArch, SkipTrue: 1}, allow,
+	}
 	for _, r := range rules {
 		const testLen = 4
 		toNextRule := uint8(len(r.tests)*testLen + 1)
@@ -79,43 +75,40 @@ func compile(rules []rule) []bpf.Instruction {
 }
 
 // installFilter filters the calling thread, and returns the listener.
-func installFilter(rules []rule) (int, error) {
+func installFilter(rules []rule) (listener int, mode waitMode, err error) {
 	raw, err := bpf.Assemble(compile(rules))
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
-	program := unix.SockFprog{Len: uint16(len(raw)), Filter: (*unix.SockFilter)(unsafe.Pointer(&raw[0]))}
-	// Without WAIT_KILLABLE_RECV, a signal could abandon a verb that is half done.
-	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV | unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW
-	install := func() (uintptr, unix.Errno) {
-		fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
-		return fd, errno
+	program := &unix.SockFprog{Len: uint16(len(raw)), Filter: (*unix.SockFilter)(unsafe.Pointer(&raw[0]))}
+	kernel := hostRelease()
+	mode = waitKillable
+	if kernel.isBefore(6, 18) {
+		mode = waitRacy
 	}
-	fd, errno := install()
-	// Only the unprivileged must give up setuid programs.
-	if errno == unix.EACCES && unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == nil {
-		fd, errno = install()
+	listener, errno := setFilter(program, unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+	if errno == unix.EINVAL && !kernel.isBefore(5, 10) {
+		mode = waitInterruptible
+		listener, errno = setFilter(program, 0)
 	}
 	if errno != 0 {
-		return 0, explainFilterFailure(errno)
+		return 0, 0, explainFilterFailure(errno, kernel)
 	}
-	return int(fd), nil
+	return listener, mode, nil
 }
 
-func explainFilterFailure(errno unix.Errno) error {
-	switch errno {
-	case unix.EBUSY:
-		return advise(errors.New("cannot run inside another `rxed run`, or any sandbox that already listens to seccomp"),
-			"Under `rxed run`, start the command directly: it sees that run's devices.")
-	case unix.EINVAL, unix.ENOSYS:
-		var host unix.Utsname
-		_ = unix.Uname(&host) // cannot fail
-		return advise(fmt.Errorf("this kernel (%s) lacks the seccomp notifications of Linux 5.19", unix.ByteSliceToString(host.Release[:])),
-			"Use a newer kernel, outside any system call emulator such as gVisor or qemu-user.")
-	default:
-		return advise(fmt.Errorf("cannot install a seccomp filter: %w", errno), "Allow seccomp(2) in the profile of this container or service.")
+func setFilter(program *unix.SockFprog, flags uintptr) (listener int, errno unix.Errno) {
+	flags |= unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW
+	seccomp := func() {
+		var fd uintptr
+		fd, _, errno = unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(program)))
+		listener = int(fd)
 	}
+	seccomp()
+	// Only the unprivileged must give up setuid programs.
+	if errno == unix.EACCES {
+		_ = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) // if not, the next try fails too
+		seccomp()
+	}
+	return listener, errno
 }
-
-// advise adds a line that says what to do.
-func advise(err error, advice string) error { return fmt.Errorf("%w\n%s", err, advice) }

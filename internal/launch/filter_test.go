@@ -16,7 +16,7 @@ import (
 )
 
 func filterFor(t *testing.T, files Files) (rules []rule, traps func(seccompData) bool) {
-	rules = plan{Files: files, Reserved: reserved{{896, 1023}, {4000, 4999}}}.rules()
+	rules = plan{Files: files, Reserved: reserveDescriptors(4096)}.rules()
 	vm, err := bpf.NewVM(compile(rules))
 	require.NoError(t, err)
 	return rules, func(data seccompData) bool {
@@ -33,8 +33,10 @@ func filterFor(t *testing.T, files Files) (rules []rule, traps func(seccompData)
 
 func TestFilterTrapsWhatTheRulesServe(t *testing.T) {
 	cwd := int64(unix.AT_FDCWD)
-	values := []uint64{0, 895, 896, 1023, 1024, 4999, 1<<32 | 900, uint64(cwd), abi.VerbsIoctl, unix.O_RDWR, unix.AT_EMPTY_PATH,
-		unix.F_DUPFD_CLOEXEC, unix.AF_NETLINK, unix.NETLINK_RDMA, uint64(unix.SIGCHLD)}
+	values := []uint64{
+		0, 16, 991, 992, 1023, 1024, 2000, 4000, 1<<32 | 1000, uint64(cwd), abi.VerbsIoctl, unix.O_RDWR,
+		unix.AT_EMPTY_PATH, unix.F_DUPFD_CLOEXEC, unix.NETLINK_RDMA, uint64(unix.SIGCHLD),
+	}
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, files := range []Files{Namespace, Trap} {
 		rules, traps := filterFor(t, files)
@@ -60,18 +62,26 @@ func TestNamespaceModeLeavesOrdinaryCallsAlone(t *testing.T) {
 		{number: unix.SYS_OPENAT, args: [6]uint64{uint64(cwd), 1, unix.O_RDONLY | unix.O_CLOEXEC}},
 		{number: unix.SYS_OPENAT, args: [6]uint64{uint64(cwd), 1, unix.O_RDWR | unix.O_CREAT}},
 		{number: unix.SYS_NEWFSTATAT, args: [6]uint64{uint64(cwd)}},
-		{number: unix.SYS_WRITE, args: [6]uint64{1}},
+		{number: unix.SYS_WRITE, args: [6]uint64{1, 1, 16}},
+		{number: unix.SYS_WRITE, args: [6]uint64{1000, 1, 8}},
+		{number: unix.SYS_WRITE, args: [6]uint64{1000, 1, 4096}},
+		{number: unix.SYS_FSTAT, args: [6]uint64{991}},
 		{number: unix.SYS_RT_SIGACTION, args: [6]uint64{uint64(unix.SIGCHLD)}},
 	} {
 		data.arch = nativeArch
 		assert.False(t, traps(data), "%+v", data)
 	}
-	assert.True(t, traps(seccompData{arch: nativeArch, number: unix.SYS_WRITE, args: [6]uint64{900}}))
-	assert.False(t, traps(seccompData{arch: unix.AUDIT_ARCH_I386, number: unix.SYS_WRITE, args: [6]uint64{900}}))
+	assert.True(t, traps(seccompData{arch: nativeArch, number: unix.SYS_WRITE, args: [6]uint64{1000, 1, 16}}))
+	assert.False(t, traps(seccompData{arch: unix.AUDIT_ARCH_I386, number: unix.SYS_WRITE, args: [6]uint64{1000, 1, 16}}))
 }
 
 func TestGraftedName(t *testing.T) {
+	grafts := newGraftTable([]sysfs.Device{{Netdev: "lo"}})
 	for name, want := range map[string]string{
+		"/sys/class/net/lo/device/vendor":          "/sys/devices/virtual/net/lo/device/vendor",
+		"/sys/class/net/lo/mtu":                    "",
+		"/sys/bus/pci/devices/":                    "/sys/bus/pci/devices",
+		"/sys/bus/pci/devices/0000:00:00.0":        "",
 		"/sys/class/infiniband":                    "/sys/class/infiniband",
 		"//sys/./class/../class/infiniband/":       "/sys/class/infiniband/",
 		"/sys/class/infiniband/mlx5_0/device/../x": "/sys/class/infiniband/mlx5_0/device/../x",
@@ -82,17 +92,18 @@ func TestGraftedName(t *testing.T) {
 		"dev/infiniband":                           "",
 		"":                                         "",
 	} {
-		got, ok := graftedName(sysfs.Grafts(1), name)
+		got, ok := grafts.resolve(name)
 		assert.Equal(t, want, got, name)
 		assert.Equal(t, want != "", ok, name)
 	}
 }
 
 func FuzzGraftedName(f *testing.F) {
+	grafts := newGraftTable([]sysfs.Device{{Netdev: "lo"}})
 	f.Add("/sys/class/../class/infiniband/mlx5_0")
 	f.Fuzz(func(t *testing.T, name string) {
-		if tidy, ok := graftedName(sysfs.Grafts(1), name); ok {
-			again, _ := graftedName(sysfs.Grafts(1), tidy)
+		if tidy, ok := grafts.resolve(name); ok {
+			again, _ := grafts.resolve(tidy)
 			assert.Equal(t, tidy, again)
 		}
 	})

@@ -55,7 +55,8 @@ func (w *watchedContext) Done() <-chan struct{} {
 // signalled reports whether the kernel has chosen this very thread to take a
 // signal or to stop; the pending sets cannot tell that of a process's signals.
 // A trapped thread sleeps interruptibly until it is so chosen, and then, since
-// we have received its call, goes back to a sleep that shows as D.
+// we have received its call, goes back to a sleep that shows as D. Under
+// waitInterruptible it gives up the call instead.
 func signalled(c *call) bool {
 	return strings.HasPrefix(procField(c.thread(), "status", "State"), "D")
 }
@@ -77,9 +78,17 @@ const (
 // and take the file for missing. The struct is libc's copy, on the stack.
 func (s *supervisor) restartAfterSIGCHLD(c *call) reply {
 	var action sigaction
-	if len(c.read(c.args[1], bytesOf(&action))) == int(unsafe.Sizeof(action)) && action.handler > sigIgnore {
-		action.flags |= saRestart
-		_ = c.write(c.args[1]+uint64(unsafe.Offsetof(action.flags)), bytesOf(&action.flags)) // a constant stays as it is
+	if c.read(c.args[1], bytesOf(&action)) != nil || action.handler <= sigIgnore || action.flags&saRestart != 0 {
+		return proceed
+	}
+	if !s.guard(c) {
+		return restart
+	}
+	action.flags |= saRestart
+	// A struct that is constant stays as it is.
+	err := c.write(c.args[1]+uint64(unsafe.Offsetof(action.flags)), bytesOf(&action.flags))
+	if err == nil && c.tracee != nil {
+		return restart // if it ran on, letting go of it would interrupt its next call
 	}
 	return proceed
 }

@@ -1,6 +1,10 @@
-// Package launch runs a command whose processes see rxed's devices. It makes
-// the devices' files appear, traps the system calls on them with a seccomp
-// filter, and hands those calls to the drivers.
+// Package launch runs a command whose processes see rxed's devices. It stands in
+// for the part of Linux that takes a system call to a driver.
+//
+// Run starts this program again as a trampoline, which makes the devices' files
+// appear, installs a seccomp filter and executes the command. The filter suspends
+// each call that may concern a device, and the supervisor hands it to a driver or
+// lets Linux carry it out. Start at Run, and then read rules.go, which lists the calls.
 package launch
 
 import (
@@ -42,6 +46,9 @@ type Command struct {
 	Files Files
 	// Socket is the control socket of the devices.
 	Socket string
+	// AnyDescriptor lets a device's descriptor have any number, as one that comes
+	// from dup2 or over a socket does. Every fstat and short write is then trapped.
+	AnyDescriptor bool
 	// Nice is added to the niceness of each process that opens a device.
 	Nice int
 	// Warn tells the user of something that is wrong.
@@ -67,8 +74,8 @@ func Run(k task.Kernel, c Command) (syscall.WaitStatus, error) {
 	relay := newRelay()
 	defer relay.close()
 	inherited := inheritedDescriptors()
-	plan := plan{Files: c.Files, Devices: len(k.Devices()), Reserved: reserveDescriptors()}
-	child, err := startChild(plan, c)
+	devices := k.Devices()
+	child, err := startChild(newPlan(c.Files, devices, c.AnyDescriptor), c)
 	if err != nil {
 		return 0, err
 	}
@@ -88,7 +95,7 @@ func Run(k task.Kernel, c Command) (syscall.WaitStatus, error) {
 		return 0, err
 	}
 
-	s := newSupervisor(k, c, child.plan, listener, view)
+	s := newSupervisor(k, c, devices, child.plan, listener, view)
 	defer s.close()
 	child.release()
 	dropInherited(inherited)
@@ -97,7 +104,8 @@ func Run(k task.Kernel, c Command) (syscall.WaitStatus, error) {
 
 // inheritedDescriptors returns those past stderr that we were given for the command.
 func inheritedDescriptors() []int {
-	return slices.DeleteFunc(numbersIn(os.Getpid(), "fd"), func(fd int) bool {
+	open, _ := numbersIn(os.Getpid(), "fd") // without /proc, starting the child fails too
+	return slices.DeleteFunc(open, func(fd int) bool {
 		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
 		return fd <= unix.Stderr || err != nil || flags&unix.FD_CLOEXEC != 0
 	})
@@ -125,7 +133,7 @@ func Probe(files Files) (Files, error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
-	child, err := startChild(plan{Files: files, Reserved: reserveDescriptors()}, Command{})
+	child, err := startChild(newPlan(files, nil, false), Command{})
 	if err != nil {
 		return "", err
 	}

@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"bytes"
 	"errors"
 	"os"
 	"unsafe"
@@ -12,9 +11,9 @@ import (
 // The structs of <linux/seccomp.h>.
 type (
 	seccompData struct {
-		number, arch uint32
-		_            uint64 // instruction_pointer
-		args         [6]uint64
+		number, arch  uint32
+		returnAddress uint64 // instruction_pointer
+		args          [6]uint64
 	}
 	seccompNotif struct {
 		id  uint64
@@ -37,12 +36,13 @@ type (
 
 // A listener delivers the calls that the filter traps.
 type listener struct {
-	file *os.File
-	fd   uintptr
+	file     *os.File
+	fd       uintptr
+	waitMode waitMode
 }
 
-func newListener(file *os.File) *listener {
-	l := &listener{file: file, fd: file.Fd()}
+func newListener(file *os.File, mode waitMode) *listener {
+	l := &listener{file: file, fd: file.Fd(), waitMode: mode}
 	// From Linux 6.6 this hands the caller's CPU straight to us, and back.
 	_ = unix.IoctlSetInt(int(l.fd), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	return l
@@ -53,11 +53,10 @@ func (l *listener) close() { l.file.Close() }
 func (l *listener) ioctl(request uintptr, arg unsafe.Pointer) (int, error) {
 	for {
 		n, _, errno := unix.Syscall(unix.SYS_IOCTL, l.fd, request, uintptr(arg))
-		switch errno {
-		case 0:
+		if errno == 0 {
 			return int(n), nil
-		case unix.EINTR:
-		default:
+		}
+		if errno != unix.EINTR {
 			return 0, errno
 		}
 	}
@@ -72,17 +71,29 @@ func (l *listener) next() *call {
 			return c
 		}
 		// ENOENT also means that a signal took the caller away.
-		state := []unix.PollFd{{Fd: int32(l.fd)}}
-		if n, _ := unix.Poll(state, 0); n > 0 && state[0].Revents&unix.POLLHUP != 0 || !errors.Is(err, unix.ENOENT) {
+		if !errors.Is(err, unix.ENOENT) || l.hungUp() {
 			return nil
 		}
 	}
+}
+
+// hungUp reports whether the last process that had the filter has ended.
+func (l *listener) hungUp() bool {
+	state := []unix.PollFd{{Fd: int32(l.fd)}}
+	n, _ := unix.Poll(state, 0)
+	return n > 0 && state[0].Revents&unix.POLLHUP != 0
 }
 
 // A call is a trapped system call, whose thread waits for the reply.
 type call struct {
 	seccompNotif
 	listener *listener
+
+	// See supervisor.guard.
+	guarded bool
+	tracee  *tracee
+	// unlock lets the thread's next call be served.
+	unlock func()
 }
 
 // A reply ends a call.
@@ -96,11 +107,22 @@ type reply struct {
 var (
 	// proceed has the kernel carry the call out.
 	proceed = reply{flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
+	// restart is for a call that has done nothing, and whose thread has a signal or
+	// a stop pending. The thread makes the call again, or gets EINTR.
+	restart = reply{errno: errRestart}
 	// replied is returned by those who had to send their reply themselves.
 	replied = reply{sent: true}
 )
 
 func succeed(value int) reply { return reply{value: int64(value)} }
+
+// returning replies with value, unless there is an error.
+func returning(value int, err error) reply {
+	if err != nil {
+		return fail(err)
+	}
+	return succeed(value)
+}
 
 // fail replies with err's errno, or with success if err is nil.
 func fail(err error) reply {
@@ -111,11 +133,10 @@ func fail(err error) reply {
 	return reply{errno: errno}
 }
 
-func (c *call) send(r reply) {
-	if !r.sent {
-		response := seccompNotifResp{id: c.id, value: r.value, errno: -int32(r.errno), flags: r.flags}
-		_, _ = c.listener.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&response)) // the caller may have been killed
-	}
+func (c *call) send(r reply) error {
+	response := seccompNotifResp{id: c.id, value: r.value, errno: -int32(r.errno), flags: r.flags}
+	_, err := c.listener.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&response))
+	return err
 }
 
 // waiting reports whether the caller is still there. If so, whatever was looked
@@ -135,7 +156,11 @@ func (c *call) install(fd, at, flags int) (int, error) {
 	if at != anywhere {
 		request.flags, request.at = unix.SECCOMP_ADDFD_FLAG_SETFD, uint32(at)
 	}
-	return c.listener.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&request))
+	number, err := c.listener.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&request))
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ESRCH) {
+		return 0, errRestart // a signal took the caller away
+	}
+	return number, err
 }
 
 // thread returns the caller's thread ID.
@@ -143,35 +168,3 @@ func (c *call) thread() int { return int(c.tid) }
 
 // intArg returns an argument whose C type is int.
 func (c *call) intArg(i int) int { return int(int32(c.args[i])) }
-
-// read fills as much of b as the caller has memory at addr.
-func (c *call) read(addr uint64, b []byte) []byte {
-	n, _ := unix.ProcessVMReadv(c.thread(), localRange(b), []unix.RemoteIovec{{Base: uintptr(addr), Len: len(b)}}, 0)
-	return b[:max(n, 0)]
-}
-
-func (c *call) write(addr uint64, b []byte) error {
-	if n, _ := unix.ProcessVMWritev(c.thread(), localRange(b), []unix.RemoteIovec{{Base: uintptr(addr), Len: len(b)}}, 0); n != len(b) {
-		return unix.EFAULT
-	}
-	return nil
-}
-
-func localRange(b []byte) []unix.Iovec {
-	return []unix.Iovec{{Base: unsafe.SliceData(b), Len: uint64(len(b))}}
-}
-
-// maxPath bounds the paths that can be ours.
-const maxPath = 512
-
-// path returns the string that an argument points to, or "" if it cannot be ours.
-func (c *call) path(arg int) string {
-	text, _, terminated := bytes.Cut(c.read(c.args[arg], make([]byte, maxPath)), []byte{0})
-	if !terminated {
-		return ""
-	}
-	return string(text)
-}
-
-// bytesOf returns a struct as the kernel would store it.
-func bytesOf[T any](v *T) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(v)), unsafe.Sizeof(*v)) }

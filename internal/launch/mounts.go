@@ -2,7 +2,6 @@ package launch
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -41,8 +40,8 @@ type cover struct {
 }
 
 // stageMounts mounts the tmpfs, which is the step that a host may forbid.
-func stageMounts(devices int) (*mounts, error) {
-	m := &mounts{grafts: sysfs.Grafts(devices), nodes: sysfs.Nodes(devices)}
+func stageMounts(p plan) (*mounts, error) {
+	m := &mounts{grafts: p.Grafts, nodes: sysfs.Nodes(p.Devices)}
 	for _, graft := range m.grafts {
 		dir := path.Dir(graft)
 		if m.isCovered(dir) {
@@ -94,9 +93,10 @@ func (m *mounts) graft() error {
 			return err
 		}
 	}
+	const readOnly = unix.MS_REMOUNT | unix.MS_BIND | unix.MS_RDONLY | unix.MS_NOSUID
 	for _, c := range m.covers {
 		if c.dir != "/dev" && path.Dir(c.dir) != stagingDir {
-			if err := mount("", c.dir, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|unix.MS_NOSUID, ""); err != nil {
+			if err := mount("", c.dir, "", readOnly, ""); err != nil {
 				return err
 			}
 		}
@@ -127,7 +127,7 @@ func (m *mounts) restore(c cover) error {
 		return err
 	}
 	for _, e := range entries {
-		source, target := descriptorPath(c.host)+"/"+e.Name(), c.dir+"/"+e.Name()
+		source, target := ownFD(int(c.host.Fd()))+"/"+e.Name(), c.dir+"/"+e.Name()
 		switch {
 		case slices.Contains(m.grafts, target) || m.isCovered(target):
 			continue
@@ -148,8 +148,6 @@ func (m *mounts) restore(c cover) error {
 	return nil
 }
 
-func descriptorPath(f *os.File) string { return fmt.Sprintf("/proc/self/fd/%d", f.Fd()) }
-
 func copyLink(source, target string) error {
 	text, err := os.Readlink(source)
 	if err != nil {
@@ -159,7 +157,8 @@ func copyLink(source, target string) error {
 }
 
 func bindDir(source, target string) error {
-	if err := os.Mkdir(target, 0o755); err != nil {
+	// It is there already if it leads to a directory that is covered later.
+	if err := os.Mkdir(target, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return mount(source, target, "", unix.MS_BIND|unix.MS_REC, "")

@@ -3,20 +3,21 @@ package launch
 import (
 	"os"
 	"path"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/rxed/rxed/internal/kernel/sysfs"
+	"github.com/rxed/rxed/internal/procfs"
 )
 
 // A pathCall is a system call that takes a path.
 type pathCall struct {
-	number uint32
-	path   int // the argument that holds it
-	opens  bool
-	serve  func(*lookup) reply
+	number  uint32
+	path    int // the argument that holds it
+	atFlags int // the argument that may hold AT_EMPTY_PATH, or 0
+	opens   bool
+	serve   func(*lookup) reply
 }
 
 // A lookup is a call on one of the device's files.
@@ -29,43 +30,72 @@ type lookup struct {
 
 // trapped serves the call if its path is ours.
 func (pc pathCall) trapped(s *supervisor, c *call) reply {
-	name, ok := graftedName(s.grafts, absolute(c, c.path(pc.path)))
+	name, ok := s.grafts.resolve(pc.absolute(c))
 	if !ok {
 		return proceed
+	}
+	if !s.guard(c) {
+		return restart
 	}
 	return pc.serve(&lookup{c, s, name, pc.path})
 }
 
 // nodeOnly serves an open if it names a device node.
 func (pc pathCall) nodeOnly(s *supervisor, c *call) reply {
-	node, ok := s.nodeAt(absolute(c, c.path(pc.path)))
+	node, ok := s.nodeAt(pc.absolute(c))
 	if !ok {
 		return proceed
 	}
 	return s.openNode(c, node, c.intArg(pc.path+1))
 }
 
-// absolute resolves those relative names that may lead into the device's files.
-func absolute(c *call, name string) string {
+// absolute returns the call's path. It resolves only those relative names that
+// may lead into the device's files.
+func (pc pathCall) absolute(c *call) string {
+	name := c.path(pc.path)
 	if path.IsAbs(name) || !strings.Contains(name, "infiniband") {
 		return name
 	}
-	dir, _ := os.Readlink(procPath(c.thread(), "cwd"))
+	base := procPath(c.thread(), "cwd")
+	if pc.path == 1 && c.intArg(0) != unix.AT_FDCWD {
+		base = c.descriptorPath()
+	}
+	var dir string
+	_ = procfs.RetryPID(c.thread(), func() (err error) { // if not, the kernel will fail the call too
+		dir, err = os.Readlink(base)
+		return err
+	})
 	return dir + "/" + name
 }
 
-// graftedName reports whether name passes through one of grafts, and tidies it
-// up to there. The rest may hold links, and is left to the kernel.
-func graftedName(grafts []string, name string) (string, bool) {
+// graftTable maps each path that leads into the device's files to the graft at which it does.
+type graftTable map[string]string
+
+func newGraftTable(devices []sysfs.Device) graftTable {
+	table := graftTable(sysfs.Aliases(devices))
+	for _, graft := range sysfs.Grafts(devices) {
+		table[graft] = graft
+	}
+	return table
+}
+
+// resolve reports whether name passes through a graft, and tidies it up to there.
+// The rest may hold links, and is left to the kernel.
+func (g graftTable) resolve(name string) (string, bool) {
 	if !path.IsAbs(name) || !strings.Contains(name, "sys/") && !strings.Contains(name, "dev/") {
 		return "", false
 	}
-	for dir, rest := "/", name; rest != ""; {
+	dir := "/"
+	for rest := name; rest != ""; {
 		element, _, _ := strings.Cut(rest[1:], "/")
 		dir, rest = path.Join(dir, element), rest[1+len(element):]
-		if slices.Contains(grafts, dir) {
-			return dir + rest, true
+		if graft, ok := g[dir]; ok {
+			return graft + rest, true
 		}
+	}
+	// lspci and hwloc find a card only by listing this directory.
+	if dir == sysfs.PCIDevicesDir {
+		return dir, true
 	}
 	return "", false
 }
@@ -102,11 +132,7 @@ func openPath(l *lookup) reply {
 		return fail(unix.EACCES)
 	}
 	return l.with(flags&(unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_NONBLOCK), func(fd int) reply {
-		number, err := l.install(fd, anywhere, flags)
-		if err != nil {
-			return fail(err)
-		}
-		return succeed(number)
+		return returning(l.install(fd, anywhere, flags))
 	})
 }
 
@@ -131,7 +157,8 @@ func accessPath(l *lookup) reply {
 	return l.with(unix.O_PATH, func(fd int) reply {
 		var st unix.Stat_t
 		err := unix.Fstat(fd, &st)
-		if wanted&unix.W_OK != 0 && l.nodeNumber() == 0 || wanted&unix.X_OK != 0 && st.Mode&unix.S_IFMT != unix.S_IFDIR {
+		isNode, isDir := l.nodeNumber() != 0, st.Mode&unix.S_IFMT == unix.S_IFDIR
+		if wanted&unix.W_OK != 0 && !isNode || wanted&unix.X_OK != 0 && !isDir {
 			err = unix.EACCES
 		}
 		return fail(err)
@@ -146,10 +173,7 @@ func readLink(l *lookup) reply {
 		if err != nil {
 			return fail(unix.EINVAL) // it is no link
 		}
-		if err := l.write(out, text[:n]); err != nil {
-			return fail(err)
-		}
-		return succeed(n)
+		return returning(n, l.write(out, text[:n]))
 	})
 }
 

@@ -9,11 +9,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rxed/rxed/internal/kernel/task"
+	"github.com/rxed/rxed/internal/procfs"
 )
 
 func noMemoryAccess(err error) error {
 	return advise(fmt.Errorf("cannot reach the program's memory (%w)", err),
-		"The card needs ptrace access: kernel.yama.ptrace_scope must be 0 or 1, and the program must stay dumpable.")
+		"The card needs ptrace access: kernel.yama.ptrace_scope must be 0 or 1, and the program must stay dumpable. "+
+			"After a change of user that takes an exec, or CAP_SYS_PTRACE for rxed.")
 }
 
 // processes knows the programs that have used a device.
@@ -34,11 +36,13 @@ func (ps *processes) hold(c *call) (p *task.Process, isNew bool, err error) {
 			return nil, false, unix.ESRCH
 		}
 	}
-	if p = ps.byPID[pid]; p != nil && p.Mem.Gone() {
+	p = ps.byPID[pid]
+	if p != nil && p.Mem.Gone() {
 		ps.forget(p) // it has called exec
 		p = nil
 	}
-	if isNew = p == nil; isNew {
+	isNew = p == nil
+	if isNew {
 		if p, err = ps.open(c, pid); err != nil {
 			return nil, false, err
 		}
@@ -53,10 +57,14 @@ func (ps *processes) open(c *call, pid int) (*task.Process, error) {
 		return nil, os.NewSyscallError("pidfd_open", err)
 	}
 	exit := os.NewFile(uintptr(fd), "pidfd")
-	p, err := task.OpenProcess(pid)
+	var p *task.Process
+	err = procfs.RetryPID(pid, func() (err error) {
+		p, err = task.OpenProcess(pid)
+		return err
+	})
 	if err == nil && !c.waiting() {
 		p.Close()
-		err = unix.ESRCH
+		err = errRestart
 	}
 	if err != nil {
 		exit.Close()
@@ -112,7 +120,8 @@ func lowerPriority(pid, step int) {
 	target := niceness(0) + step
 	for _, tid := range threadsOf(pid) {
 		if niceness(tid) < target {
-			_ = unix.Setpriority(unix.PRIO_PROCESS, tid, target) // the thread may have ended
+			// The thread may have ended.
+			_ = procfs.RetryPID(tid, func() error { return unix.Setpriority(unix.PRIO_PROCESS, tid, target) })
 		}
 	}
 }

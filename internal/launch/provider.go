@@ -1,6 +1,8 @@
 package launch
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,18 +13,25 @@ import (
 // rdmaNetlink refuses the socket with which libibverbs starts its search for
 // devices. With an answer from the host's kernel, it would not look in sysfs.
 func (s *supervisor) rdmaNetlink(c *call) reply {
+	s.checkProgram(c)
+	return fail(unix.EPROTONOSUPPORT)
+}
+
+// checkProgram warns of what will keep a program that looks for devices from using one.
+func (s *supervisor) checkProgram(c *call) {
+	if _, err := c.move(unix.ProcessVMReadv, c.returnAddress, make([]byte, 1)); errors.Is(err, fs.ErrPermission) {
+		s.warnOnce("%v", noMemoryAccess(err))
+	}
 	if library, missing := providerMissing(c.thread()); missing {
 		s.warnOnce("%q has no libmlx5 beside it, so programs will find no device\n"+
 			"Install the mlx5 provider: the package ibverbs-providers on Debian and Ubuntu.", library)
 	}
-	return fail(unix.EPROTONOSUPPORT)
 }
 
 // providerMissing reports whether a process has loaded a libibverbs that will
 // find no libmlx5.
 func providerMissing(pid int) (library string, missing bool) {
-	maps, _ := os.ReadFile(procPath(pid, "maps"))
-	for line := range strings.Lines(string(maps)) {
+	for line := range strings.Lines(procText(pid, "maps")) {
 		_, name, _ := strings.Cut(strings.TrimSpace(line), " /")
 		switch base := filepath.Base(name); {
 		case strings.HasPrefix(base, "libmlx5"):

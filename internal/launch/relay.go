@@ -23,7 +23,8 @@ var (
 	lateSignals = append([]os.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGCONT}, stopSignals...)
 	// earlySignals have had the Go runtime's handler from the start.
 	earlySignals = append(realTimeSignals(),
-		unix.SIGQUIT, unix.SIGABRT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGTERM, unix.SIGWINCH, unix.SIGPWR)
+		unix.SIGQUIT, unix.SIGABRT, unix.SIGUSR1, unix.SIGUSR2,
+		unix.SIGALRM, unix.SIGTERM, unix.SIGWINCH, unix.SIGPWR)
 )
 
 // realTimeSignals are those above SIGRTMIN, which Go keeps for itself.
@@ -57,7 +58,10 @@ type relay struct {
 // newRelay catches signals while the trampoline starts, since each costs a round
 // trip between two threads.
 func newRelay() *relay {
-	r := &relay{signals: make(chan os.Signal, len(earlySignals)+len(lateSignals)), children: make(chan os.Signal, 1)}
+	r := &relay{
+		signals:  make(chan os.Signal, len(earlySignals)+len(lateSignals)),
+		children: make(chan os.Signal, 1),
+	}
 	r.catching.Go(func() {
 		signal.Notify(r.signals, earlySignals...)
 		signal.Notify(r.children, unix.SIGCHLD)
@@ -109,12 +113,12 @@ func (r *relay) reap() bool {
 			return false
 		case pid == 0:
 			return true
-		case pid != r.pid:
+		case pid != r.pid: // an orphan or a tracee
 		case status.Exited() || status.Signaled():
 			r.pid, r.status = 0, status
 		default:
-			const ptraceEventShift = 16
-			r.stopped = status.Stopped() && status>>ptraceEventShift == 0
+			// We hear of a tracee's stops too. Only job control's show as T.
+			r.stopped = status.Stopped() && strings.HasPrefix(procField(pid, "status", "State"), "T")
 		}
 	}
 }
@@ -177,5 +181,6 @@ func raise(sig unix.Signal) {
 
 func setAction(sig unix.Signal, action, previous *sigaction) {
 	// It fails for SIGKILL, which needs no help.
-	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(action)), uintptr(unsafe.Pointer(previous)), sigsetSize, 0, 0)
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION,
+		uintptr(sig), uintptr(unsafe.Pointer(action)), uintptr(unsafe.Pointer(previous)), sigsetSize, 0, 0)
 }

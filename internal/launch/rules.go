@@ -13,47 +13,72 @@ import (
 // rule is as narrow as a filter can make it.
 func (p plan) rules() []rule {
 	rules := []rule{
-		{unix.SYS_IOCTL, []test{{1, math.MaxUint32, abi.VerbsIoctl, abi.VerbsIoctl}}, (*supervisor).ioctl},
+		{unix.SYS_IOCTL, []test{masked(1, math.MaxUint32, abi.VerbsIoctl)}, (*supervisor).ioctl},
 		{unix.SYS_SOCKET, []test{equal(0, unix.AF_NETLINK), equal(2, unix.NETLINK_RDMA)}, (*supervisor).rdmaNetlink},
 	}
-	for _, r := range p.Reserved {
-		ours := test{0, math.MaxUint32, uint32(r.First), uint32(r.Last)}
-		emptyPath := func(arg int) test { return test{arg, unix.AT_EMPTY_PATH, unix.AT_EMPTY_PATH, unix.AT_EMPTY_PATH} }
-		rules = append(rules,
-			rule{unix.SYS_WRITE, []test{ours}, (*supervisor).write},
-			rule{unix.SYS_FSTAT, []test{ours}, fstat(1, statOf)},
-			rule{unix.SYS_NEWFSTATAT, []test{ours, emptyPath(3)}, fstat(2, statOf)},
-			rule{unix.SYS_STATX, []test{ours, emptyPath(2)}, fstat(4, statxOf)},
-			rule{unix.SYS_DUP, []test{ours}, dup(0)},
-			rule{unix.SYS_FCNTL, []test{ours, equal(1, unix.F_DUPFD)}, dup(0)},
-			rule{unix.SYS_FCNTL, []test{ours, equal(1, unix.F_DUPFD_CLOEXEC)}, dup(unix.O_CLOEXEC)})
+	for _, s := range p.Reserved.Devices {
+		rules = append(rules, deviceRules(s)...)
 	}
 	for _, c := range append(pathCalls, legacyPathCalls...) {
-		var tests []test
-		if c.path == 1 {
-			// A descriptor of one of our directories is a real one, and needs no help.
-			tests = append(tests, equal(0, unix.AT_FDCWD))
-		}
-		switch {
-		case p.Files == Trap:
-			rules = append(rules, rule{c.number, tests, c.trapped})
-		case c.opens:
-			// Every file is real, and only the nodes need us. Little else is opened like this.
-			const mask, flags = unix.O_ACCMODE | unix.O_CREAT, unix.O_RDWR
-			rules = append(rules, rule{c.number, append(tests, test{c.path + 1, mask, flags, flags}), c.nodeOnly})
-		}
+		rules = append(rules, c.rules(p.Files)...)
 	}
 	if p.Files == Trap {
-		rules = append(rules, rule{unix.SYS_RT_SIGACTION, []test{equal(0, int32(unix.SIGCHLD))}, (*supervisor).restartAfterSIGCHLD})
+		onSIGCHLD := []test{equal(0, int(unix.SIGCHLD))}
+		rules = append(rules, rule{unix.SYS_RT_SIGACTION, onSIGCHLD, (*supervisor).restartAfterSIGCHLD})
 	}
 	return rules
+}
+
+// deviceRules traps the calls on descriptors that may be those of devices.
+func deviceRules(s span) []rule {
+	// Only rdma_cm is written to, and each of its commands is a few words long.
+	const word, shortestCommand, longestCommand = 4, 12, 320
+	isCommand := []test{masked(2, word-1, 0), between(2, shortestCommand, longestCommand)}
+	emptyPath := func(arg int) test { return masked(arg, unix.AT_EMPTY_PATH, unix.AT_EMPTY_PATH) }
+
+	ours := between(0, s.First, s.Last)
+	rules := []rule{
+		{unix.SYS_WRITE, append(isCommand, ours), (*supervisor).write},
+		{unix.SYS_FSTAT, []test{ours}, fstat(1, statOf)},
+		{unix.SYS_NEWFSTATAT, []test{ours, emptyPath(3)}, fstat(2, statOf)},
+		{unix.SYS_STATX, []test{ours, emptyPath(2)}, fstat(4, statxOf)},
+	}
+	if s == everyNumber {
+		return rules
+	}
+	for _, number := range append(legacyDupCalls, unix.SYS_DUP3) {
+		rules = append(rules, rule{number, []test{ours}, (*supervisor).dupTo})
+	}
+	return append(rules,
+		rule{unix.SYS_DUP, []test{ours}, dup(0)},
+		rule{unix.SYS_FCNTL, []test{ours, equal(1, unix.F_DUPFD)}, dup(0)},
+		rule{unix.SYS_FCNTL, []test{ours, equal(1, unix.F_DUPFD_CLOEXEC)}, dup(unix.O_CLOEXEC)})
+}
+
+// rules traps a call on a path whatever its directory descriptor, which Linux
+// ignores if the path is absolute.
+func (pc pathCall) rules(files Files) []rule {
+	switch {
+	case files == Trap && pc.atFlags != 0:
+		// With AT_EMPTY_PATH and a descriptor, the call is how libc does fstat.
+		return []rule{
+			{pc.number, []test{equal(0, unix.AT_FDCWD)}, pc.trapped},
+			{pc.number, []test{masked(pc.atFlags, unix.AT_EMPTY_PATH, 0)}, pc.trapped},
+		}
+	case files == Trap:
+		return []rule{{pc.number, nil, pc.trapped}}
+	case pc.opens:
+		// Every file is real, and only the nodes need us. Little else is opened like this.
+		return []rule{{pc.number, []test{masked(pc.path+1, unix.O_ACCMODE|unix.O_CREAT, unix.O_RDWR)}, pc.nodeOnly}}
+	}
+	return nil
 }
 
 // pathCalls are the calls that look at a file by its name.
 var pathCalls = []pathCall{
 	{number: unix.SYS_OPENAT, path: 1, opens: true, serve: openPath},
-	{number: unix.SYS_NEWFSTATAT, path: 1, serve: statPath(2, flagsIn(3), statOf)},
-	{number: unix.SYS_STATX, path: 1, serve: statPath(4, flagsIn(2), statxOf)},
+	{number: unix.SYS_NEWFSTATAT, path: 1, atFlags: 3, serve: statPath(2, flagsIn(3), statOf)},
+	{number: unix.SYS_STATX, path: 1, atFlags: 2, serve: statPath(4, flagsIn(2), statxOf)},
 	{number: unix.SYS_FACCESSAT, path: 1, serve: accessPath},
 	{number: unix.SYS_FACCESSAT2, path: 1, serve: accessPath},
 	{number: unix.SYS_READLINKAT, path: 1, serve: readLink},

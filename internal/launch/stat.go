@@ -43,11 +43,9 @@ func fstat(out int, format statFormat) func(*supervisor, *call) reply {
 		if f == nil {
 			return proceed
 		}
-		fd, err := unix.Open(c.descriptorPath(), unix.O_PATH|unix.O_CLOEXEC, 0)
-		if err != nil {
-			return fail(err)
+		if !s.guard(c) {
+			return restart
 		}
-		defer unix.Close(fd)
-		return format.reply(c, out, fd, f.number)
+		return c.withDescriptor(func(fd int) reply { return format.reply(c, out, fd, f.number) })
 	}
 }

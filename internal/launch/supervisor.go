@@ -16,23 +16,24 @@ type supervisor struct {
 	rules    []rule
 	listener *listener
 	view     *view
-	grafts   []string
+	grafts   graftTable
 	nodes    map[string]uint64
 
 	receivers atomic.Int32 // goroutines that wait for a call
 	warned    sync.Map     // the formats of the warnings given
 	processes processes
-	// slots is held from finding a reserved descriptor free until it is filled.
-	slots sync.Mutex
+	threads   threadLocks
+	// installing is held from finding a reserved descriptor free until it is filled.
+	installing sync.Mutex
 
 	mu    sync.Mutex
 	files map[task.FileID]*deviceFile
 }
 
-func newSupervisor(k task.Kernel, c Command, p plan, l *listener, v *view) *supervisor {
+func newSupervisor(k task.Kernel, c Command, devices []sysfs.Device, p plan, l *listener, v *view) *supervisor {
 	s := &supervisor{
 		kernel: k, command: c, reserved: p.Reserved, rules: p.rules(), listener: l, view: v,
-		grafts: sysfs.Grafts(p.Devices), nodes: sysfs.Nodes(p.Devices),
+		grafts: newGraftTable(devices), nodes: sysfs.Nodes(len(devices)),
 		files: map[task.FileID]*deviceFile{},
 	}
 	s.receivers.Add(1)
@@ -56,12 +57,21 @@ func (s *supervisor) receive() {
 			s.receivers.Add(1)
 			go s.receive()
 		}
-		c.send(s.serve(c))
+		s.answer(c)
 		if s.receivers.Load() >= spareReceivers {
 			return
 		}
 		s.receivers.Add(1)
 	}
+}
+
+func (s *supervisor) answer(c *call) {
+	c.unlock = func() {}
+	if s.listener.waitMode == waitInterruptible {
+		c.unlock = s.threads.lock(c.thread())
+	}
+	defer c.unlock()
+	s.finish(c, s.serve(c))
 }
 
 func (s *supervisor) serve(c *call) reply {

@@ -50,19 +50,19 @@ func trampoline(encoded string, args []string) int {
 func (p plan) prepare() error {
 	defer unix.Umask(unix.Umask(filesUmask))
 	if p.Files == Namespace {
-		m, err := stageMounts(p.Devices)
+		m, err := stageMounts(p)
 		if err != nil {
 			return err
 		}
 		// The launcher writes the device's files while we mount.
-		if err := p.report(m.root); err != nil {
+		if err := p.report(m.root, 0); err != nil {
 			return err
 		}
 		if err := m.graft(); err != nil {
 			return fmt.Errorf("cannot mount the device's files (%w); use --files trap", err)
 		}
 	}
-	listener, err := installFilter(p.rules())
+	listener, mode, err := installFilter(p.rules())
 	if err != nil {
 		return err
 	}
@@ -72,11 +72,12 @@ func (p plan) prepare() error {
 			return os.NewSyscallError("capset", err)
 		}
 	}
-	return p.report(listener)
+	return p.report(listener, byte(mode))
 }
 
-func (p plan) report(fd int) error {
-	return os.NewSyscallError("sendmsg", unix.Sendmsg(p.Socket, []byte{0}, unix.UnixRights(fd), nil, unix.MSG_NOSIGNAL))
+func (p plan) report(fd int, detail byte) error {
+	err := unix.Sendmsg(p.Socket, []byte{detail}, unix.UnixRights(fd), nil, unix.MSG_NOSIGNAL)
+	return os.NewSyscallError("sendmsg", err)
 }
 
 // execute is execvp(3), from which exec.LookPath differs: it does not tell a

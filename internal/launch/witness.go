@@ -71,10 +71,13 @@ func forkWitness(socket uintptr, args []byte, name *byte) int {
 	var set uint64
 	var now unix.Timespec
 	for {
-		if n, _ := unix.RawSyscallNoError(unix.SYS_READ, socket, uintptr(unsafe.Pointer(&set)), sigsetSize); n != sigsetSize {
+		n, _ := unix.RawSyscallNoError(unix.SYS_READ, socket, uintptr(unsafe.Pointer(&set)), sigsetSize)
+		if n != sigsetSize {
 			unix.RawSyscallNoError(unix.SYS_EXIT_GROUP, 0, 0, 0)
 		}
-		if _, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGTIMEDWAIT, uintptr(unsafe.Pointer(&set)), 0, uintptr(unsafe.Pointer(&now)), sigsetSize, 0, 0); errno != 0 {
+		_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGTIMEDWAIT,
+			uintptr(unsafe.Pointer(&set)), 0, uintptr(unsafe.Pointer(&now)), sigsetSize, 0, 0)
+		if errno != 0 {
 			set = 0
 		}
 		unix.RawSyscallNoError(unix.SYS_WRITE, socket, uintptr(unsafe.Pointer(&set)), sigsetSize)

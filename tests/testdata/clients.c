@@ -58,6 +58,16 @@ CASE(hides_its_memory)
 	CHECK(!ibv_alloc_pd(ctx));
 }
 
+/* Linux hides the memory of a process that has changed its user, until it execs. */
+CASE(changes_user)
+{
+	OK(setgid(1000));
+	OK(setuid(1000));
+	struct ibv_device **list = ibv_get_device_list(NULL);
+
+	CHECK(!list || !list[0] || !ibv_open_device(list[0]));
+}
+
 /* The daemon is about to go. */
 CASE(survives)
 {

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 
@@ -104,6 +105,29 @@ CASE(timer_without_restart)
 	OK(ibv_dealloc_pd(pd));
 }
 
+/* The buffer of a call that was interrupted is the program's again. */
+CASE(interrupted_calls_write_nothing)
+{
+	struct ibv_context *ctx = open_device(0);
+	static struct stat buffers[4096];
+	size_t interrupted = 0;
+
+	start_timer(0);
+	while (ticks < 300 && interrupted < COUNT(buffers)) {
+		struct stat *st = &buffers[interrupted];
+
+		if (fstat(ctx->cmd_fd, st) == 0) {
+			CHECK(S_ISCHR(st->st_mode));
+		} else {
+			CHECK_EQ(errno, EINTR);
+			interrupted++;
+			CHECK_EQ(st->st_mode, 0);
+		}
+		memset(st, 0, sizeof(*st));
+	}
+	CHECK_ZERO((uint8_t *)buffers, sizeof(buffers));
+}
+
 /* resolver gives a channel an event, once the program has taken many signals. */
 static void *resolver(void *channel)
 {
@@ -153,6 +177,14 @@ CASE(blocked_without_restart)
 	}
 }
 
+CASE(exits_while_blocked)
+{
+	pthread_t thread;
+
+	OK(pthread_create(&thread, NULL, await_event, CHECK(rdma_create_event_channel())));
+	traffic();
+}
+
 /* A copy of the descriptor is a device too, and keeps the context's objects alive. */
 CASE(dups)
 {
@@ -187,20 +219,72 @@ CASE(many_channels)
 CASE(crowded)
 {
 	int ends[2];
-	char byte;
+	char text[16] = "like a command";
 	struct stat st;
 
 	OK(pipe(ends));
-	for (int fd = 800; fd < 1000; fd++) {
+	for (int fd = 800; fd < 1016; fd++) {
 		CHECK_EQ(dup2(ends[1], fd), fd);
-		CHECK_EQ(write(fd, "x", 1), 1);
-		CHECK_EQ(read(ends[0], &byte, 1), 1);
+		CHECK_EQ(write(fd, text, sizeof(text)), sizeof(text));
+		CHECK_EQ(read(ends[0], text, sizeof(text)), sizeof(text));
 		OK(fstat(fd, &st));
 		CHECK(S_ISFIFO(st.st_mode));
 	}
 	traffic();
-	for (int fd = 800; fd < 1000; fd++)
+	for (int fd = 800; fd < 1016; fd++)
 		CHECK_EQ(write(fd, "x", 1), 1);
+}
+
+/* Linux never fails a write to /dev/null with EINTR. */
+CASE(ordinary_writes_are_not_interrupted)
+{
+	static char text[4096];
+	const size_t sizes[] = { 1, 8, 33, sizeof(text) };
+	int null = open("/dev/null", O_WRONLY);
+
+	for (int fd = 896; fd < 1024; fd++)
+		CHECK_EQ(dup2(null, fd), fd);
+	start_timer(0);
+	while (ticks < 100) {
+		for (int fd = 896; fd < 1024; fd++)
+			for (size_t i = 0; i < COUNT(sizes); i++)
+				CHECK_EQ(write(fd, text, sizes[i]), sizes[i]);
+		CHECK_EQ(write(900, text, 16), 16);
+	}
+}
+
+CASE(channels_suit_select)
+{
+	traffic();
+	open_device(0);
+	for (int i = 0; i < 24; i++)
+		CHECK(CHECK(rdma_create_event_channel())->fd < FD_SETSIZE);
+}
+
+/* The program's next file takes the lowest free number, which no device may come near. */
+CASE(devices_keep_away_from_the_next_file)
+{
+	int next;
+
+	do
+		CHECK((next = dup(2)) >= 0);
+	while (next < 1000);
+	CHECK(open_device(0)->cmd_fd > next + 256);
+}
+
+/* Linux ignores the directory's descriptor if the path is absolute. hwloc passes -1. */
+CASE(paths_with_a_directory)
+{
+	int dirs[] = { -1, open("/", O_DIRECTORY) };
+	struct stat st;
+
+	for (size_t i = 0; i < COUNT(dirs); i++) {
+		CHECK(openat(dirs[i], "/sys/class/infiniband", O_DIRECTORY) >= 0);
+		OK(fstatat(dirs[i], "/sys/class/infiniband/mlx5_0", &st, 0));
+		OK(faccessat(dirs[i], "/dev/infiniband/uverbs0", R_OK, 0));
+	}
+	OK(fstat(openat(dirs[1], "dev/infiniband/uverbs0", O_RDWR), &st));
+	CHECK_EQ(major(st.st_rdev), 231);
 }
 
 CASE(low_soft_limit)

@@ -1,5 +1,5 @@
 /*
- * sandbox old_kernel|container COMMAND...
+ * sandbox old_kernel|listening|container COMMAND...
  * Runs a command on which system calls fail as they do in such a place.
  */
 #include "verbs.h"
@@ -34,6 +34,13 @@ int main(int argc, char **argv)
 		const uint32_t wait_killable_recv = 1 << 5;
 
 		refuse(SYS_seccomp, 1, wait_killable_recv, EINVAL);
+	} else if (!strcmp(argv[1], "listening")) {
+		/* As WSL does. A listener counts while it is open, so the command inherits it. */
+		struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+		int fd = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER,
+				 &(struct sock_fprog){ 1, &allow });
+
+		CHECK(dup(fd) >= 0);
 	} else {
 		/* What Docker's default profile keeps from a container with no added capability. */
 		refuse(SYS_clone, 0, CLONE_NEWUSER | CLONE_NEWNS, EPERM);

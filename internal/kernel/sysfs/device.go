@@ -1,9 +1,13 @@
-// Package sysfs lays out the files by which programs find an RDMA device:
-// those that Linux keeps under /sys, and stand-ins for the nodes in /dev.
+// Package sysfs lays out the files by which programs find an RDMA device.
+//
+// Linux shows each device as a directory under /sys/devices, with a small text
+// file for each attribute, and links to it from /sys/class and /sys/bus. rxed
+// writes ordinary files of the same names, and stand-ins for the nodes in /dev.
+// Start at fixedLayout, which says what the files are. Tree writes them, and
+// Grafts says where the launcher must make them appear.
 package sysfs
 
 import (
-	"fmt"
 	"net/netip"
 	"strconv"
 
@@ -53,6 +57,10 @@ const (
 	NodeDir = "/dev/infiniband"
 	CMNode  = "rdma_cm"
 
+	// The versions of mlx5's and of rdma_cm's commands.
+	VerbsABIVersion = 1
+	CMABIVersion    = 4
+
 	verbsMajor      = 231
 	firstVerbsMinor = 192
 	miscMajor       = 10
@@ -69,26 +77,4 @@ func Nodes(n int) map[string]uint64 {
 		nodes[VerbsNode(i)] = unix.Mkdev(verbsMajor, uint32(firstVerbsMinor+i))
 	}
 	return nodes
-}
-
-// The devices sit in a PCI domain of their own, so that they hide no real one.
-const (
-	pciBus  = "00ed:00"
-	pciRoot = "/sys/devices/pci" + pciBus
-)
-
-// SocketFile holds the path of the control socket of whoever has the devices. It
-// leads rxed's own commands there when the environment has been cleared.
-const SocketFile = pciRoot + "/control_socket"
-
-func pciAddress(i int) string { return fmt.Sprintf("%s:%02x.0", pciBus, i) }
-
-// Grafts returns the paths at which the files of n devices join the host's.
-// Everything at or below one of them is ours.
-func Grafts(n int) []string {
-	grafts := []string{NodeDir, pciRoot, classDir, verbsClassDir, cmClassDir}
-	for i := range n {
-		grafts = append(grafts, pciDevicesDir+"/"+pciAddress(i))
-	}
-	return grafts
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 
@@ -13,17 +12,13 @@ import (
 	"github.com/rxed/rxed/roce"
 )
 
-const (
-	classDir      = "/sys/class/infiniband"
-	verbsClassDir = "/sys/class/infiniband_verbs"
-	cmClassDir    = "/sys/class/misc/" + CMNode
-	pciDevicesDir = "/sys/bus/pci/devices"
-)
-
 // An entry is a file, or a symbolic link.
 type entry struct {
 	text   string
 	isLink bool
+	// shared marks one of hundreds that are alike. They are hard links of one
+	// file, which take a third of the time to make.
+	shared bool
 }
 
 // A layout holds entries by absolute path. Directories are implied.
@@ -33,9 +28,11 @@ type attributes map[string]string
 
 func (l layout) add(dir string, attrs attributes) {
 	for name, value := range attrs {
-		l[dir+"/"+name] = entry{text: value + "\n"}
+		l[dir+"/"+name] = attribute(value)
 	}
 }
+
+func attribute(value string) entry { return entry{text: value + "\n"} }
 
 // link adds a relative link, which leads to target wherever the tree is.
 func (l layout) link(path, target string) {
@@ -51,70 +48,47 @@ func fixedLayout(devices []Device, socket string) layout {
 		l[NodeDir+"/"+name] = entry{}
 	}
 	l.add(verbsClassDir, attributes{"abi_version": "6"})
-	l.add(cmClassDir, attributes{"abi_version": "4", "dev": formatDev(nodes[CMNode])})
+	l.addNode(cmClassDir, CMNode, nodes[CMNode], CMABIVersion)
 
 	for i, d := range devices {
 		// UCX and NCCL take the PCI address from where the links lead.
-		l.addPCIFunction(pciDir(i), d)
-		l.link(pciDevicesDir+"/"+pciAddress(i), pciDir(i))
+		function := pciDir(i)
+		l.addPCIFunction(i, d)
 
-		l.addCard(cardDir(i, d), d)
-		l.link(cardDir(i, d)+"/device", pciDir(i))
-		l.link(classDir+"/"+d.Name, cardDir(i, d))
+		card := cardDir(i, d)
+		l.addCard(card, d)
+		l.joinClass(card, classDir, function)
 
 		node := VerbsNode(i)
-		verbs := pciDir(i) + "/infiniband_verbs/" + node
-		l.add(verbs, attributes{"abi_version": "1", "ibdev": d.Name, "dev": formatDev(nodes[node])})
-		l.link(verbs+"/device", pciDir(i))
-		l.link(verbsClassDir+"/"+node, verbs)
+		verbs := function + "/infiniband_verbs/" + node
+		l.addNode(verbs, node, nodes[node], VerbsABIVersion)
+		l.add(verbs, attributes{"ibdev": d.Name})
+		l.joinClass(verbs, verbsClassDir, function)
+	}
+	for _, n := range netdevsOf(devices) {
+		l.link(n.dir+"/device", pciDir(n.device))
 	}
 	return l
 }
 
-func pciDir(i int) string            { return pciRoot + "/" + pciAddress(i) }
-func cardDir(i int, d Device) string { return pciDir(i) + "/infiniband/" + d.Name }
-
-// pciConfig is the header of a PCI function's configuration space.
-type pciConfig struct {
-	Vendor, Device, Command, Status uint16
-	Revision, Interface             uint8
-	Class                           uint16
-	_                               [32]byte // up to the CardBus pointer; there are no BARs
-	SubsystemVendor, Subsystem      uint16
-	_                               [16]byte
+// joinClass links a directory with its class, and to the PCI function that it is part of.
+func (l layout) joinClass(dir, class, function string) {
+	l.link(class+"/"+filepath.Base(dir), dir)
+	l.link(dir+"/subsystem", class)
+	l.link(dir+"/device", function)
 }
 
-var connectX5 = pciConfig{Vendor: 0x15b3, Device: 0x1017, Class: 0x0200, SubsystemVendor: 0x15b3, Subsystem: 1}
-
-func (l layout) addPCIFunction(dir string, d Device) {
-	config, _ := binary.Append(nil, binary.LittleEndian, connectX5) // its size is fixed
-	l[dir+"/config"] = entry{text: string(config)}
-	// libpci, and so perftest, gives up on a function that lacks this.
-	const regions, noRegion = 7, "0x0000000000000000 0x0000000000000000 0x0000000000000000\n"
-	l[dir+"/resource"] = entry{text: strings.Repeat(noRegion, regions)}
-	mask, list := localCPUs()
+// addNode describes a node of /dev/infiniband.
+func (l layout) addNode(dir, node string, number uint64, abiVersion int) {
+	major, minor := unix.Major(number), unix.Minor(number)
 	l.add(dir, attributes{
-		// The modalias is what makes libibverbs choose libmlx5.
-		"modalias":           "pci:v000015B3d00001017sv000015B3sd00000001bc02sc00i00",
-		"vendor":             "0x15b3",
-		"device":             "0x1017",
-		"subsystem_vendor":   "0x15b3",
-		"subsystem_device":   "0x0001",
-		"class":              "0x020000",
-		"revision":           "0x00",
-		"irq":                "0",
-		"numa_node":          "-1",
-		"local_cpus":         mask,
-		"local_cpulist":      list,
-		"current_link_speed": "8.0 GT/s PCIe",
-		"current_link_width": "16",
-		"max_link_speed":     "8.0 GT/s PCIe",
-		"max_link_width":     "16",
+		"abi_version": strconv.Itoa(abiVersion),
+		"dev":         fmt.Sprintf("%d:%d", major, minor),
+		"uevent":      fmt.Sprintf("MAJOR=%d\nMINOR=%d\nDEVNAME=infiniband/%s\nDEVMODE=0666", major, minor, node),
 	})
-	if d.Netdev != "" {
-		l.add(dir+"/net/"+d.Netdev, attributes{"dev_id": "0x0", "dev_port": "0"})
-	}
 }
+
+func cardDir(i int, d Device) string { return pciDir(i) + "/infiniband/" + d.Name }
 
 func (l layout) addCard(dir string, d Device) {
 	guid := formatGroups(binary.BigEndian.AppendUint64(nil, d.GUID))
@@ -127,6 +101,7 @@ func (l layout) addCard(dir string, d Device) {
 		"board_id":       d.Board,
 		"hca_type":       "MT4119",
 		"hw_rev":         "0x0",
+		"uevent":         "NAME=" + d.Name,
 	})
 	l.add(dir+"/ports/1", attributes{
 		"link_layer":     "Ethernet",
@@ -150,18 +125,37 @@ func tableLayout(devices []Device) layout {
 		if d.Down {
 			l.add(port, attributes{"state": "1: DOWN", "phys_state": "3: Disabled"})
 		}
-		for index, g := range d.GIDs {
-			n := strconv.Itoa(index)
-			l.add(port, attributes{"gids/" + n: formatGroups(g.GID[:])})
-			if g.GID != (roce.GID{}) {
-				l.add(port, attributes{"gid_attrs/types/" + n: g.version(), "gid_attrs/ndevs/" + n: g.Netdev})
-			}
-		}
+		l.addGIDs(port, d.GIDs)
 		for index, key := range d.PKeys {
 			l.add(port, attributes{"pkeys/" + strconv.Itoa(index): key.String()})
 		}
 	}
 	return l
+}
+
+// gidTableSize is how many entries a ConnectX's GID table has, free ones included.
+const gidTableSize = 255
+
+// The files of a free entry. Linux lets its attributes be opened, and fails the
+// read with EINVAL, which is how NCCL and UCX tell that it is free. No ordinary
+// file does that, but the speed of the loopback interface does.
+var (
+	freeGID       = entry{text: formatGroups(make([]byte, len(roce.GID{}))) + "\n", shared: true}
+	freeAttribute = entry{text: netClassDir + "/lo/speed", isLink: true, shared: true}
+)
+
+func (l layout) addGIDs(port string, table []GID) {
+	for index := range gidTableSize {
+		n := strconv.Itoa(index)
+		gid, version, netdev := freeGID, freeAttribute, freeAttribute
+		if index < len(table) && table[index].GID != (roce.GID{}) {
+			g := table[index]
+			gid, version, netdev = attribute(formatGroups(g.GID[:])), attribute(g.version()), attribute(g.Netdev)
+		}
+		l[port+"/gids/"+n] = gid
+		l[port+"/gid_attrs/types/"+n] = version
+		l[port+"/gid_attrs/ndevs/"+n] = netdev
+	}
 }
 
 func (g GID) version() string {
@@ -171,8 +165,6 @@ func (g GID) version() string {
 	return "IB/RoCE v1"
 }
 
-func formatDev(dev uint64) string { return fmt.Sprintf("%d:%d", unix.Major(dev), unix.Minor(dev)) }
-
 // formatGroups prints a GUID or a GID: groups of two bytes, none left out.
 func formatGroups(b []byte) string {
 	groups := make([]string, len(b)/2)
@@ -180,20 +172,4 @@ func formatGroups(b []byte) string {
 		groups[i] = fmt.Sprintf("%x", b[2*i:2*i+2])
 	}
 	return strings.Join(groups, ":")
-}
-
-// localCPUs says that the card is near every CPU, as a mask and as a list.
-func localCPUs() (mask, list string) {
-	const wordBits = 32
-	last := runtime.NumCPU() - 1
-	var allowed unix.CPUSet
-	if unix.SchedGetaffinity(0, &allowed) == nil {
-		for cpu, left := 0, allowed.Count(); left > 0; cpu++ {
-			if allowed.IsSet(cpu) {
-				last, left = cpu, left-1
-			}
-		}
-	}
-	mask = fmt.Sprintf("%x", uint64(2)<<(last%wordBits)-1) + strings.Repeat(",ffffffff", last/wordBits)
-	return mask, "0-" + strconv.Itoa(last)
 }

@@ -18,6 +18,8 @@ import (
 type Tree struct {
 	root *os.File
 	dirs map[string]bool
+	// originals names the file of which each shared entry is a hard link.
+	originals map[entry]string
 
 	devices  []Device // as their tables were last written
 	tables   layout
@@ -39,7 +41,9 @@ type counterFile struct {
 // Create writes the files of devices, and the SocketFile, below root, which must
 // stay open.
 func Create(root *os.File, devices []Device, socket string) (*Tree, error) {
-	t := &Tree{root: root, dirs: map[string]bool{"/": true}, counters: map[counterKey]counterFile{}}
+	t := &Tree{
+		root: root, dirs: map[string]bool{"/": true}, originals: map[entry]string{}, counters: map[counterKey]counterFile{},
+	}
 	for name, e := range fixedLayout(devices, socket) {
 		if err := t.write(name, e); err != nil {
 			return nil, err
@@ -60,7 +64,8 @@ func (t *Tree) arrange(dir string, names []string) error {
 		return nil
 	}
 	dir = fmt.Sprintf("/proc/self/fd/%d%s/", t.fd(), dir)
-	for _, order := range []func([]string) iter.Seq2[int, string]{slices.All[[]string], slices.Backward[[]string]} {
+	orders := []func([]string) iter.Seq2[int, string]{slices.All[[]string], slices.Backward[[]string]}
+	for _, order := range orders {
 		for _, name := range order(names) {
 			if err := cmp.Or(os.Rename(dir+name, dir+"moved"), os.Rename(dir+"moved", dir+name)); err != nil {
 				return err
@@ -111,19 +116,23 @@ func sameTables(a, b Device) bool {
 
 func (t *Tree) updateTables(devices []Device) error {
 	tables := tableLayout(devices)
-	var errs []error
+	var err error
 	for name, e := range tables {
-		if t.tables[name] != e {
-			errs = append(errs, t.write(name, e))
+		switch old, exists := t.tables[name]; {
+		case old == e: // it is up to date
+		case exists && (old.shared || e.shared):
+			err = cmp.Or(err, t.replace(name, e))
+		default:
+			err = cmp.Or(err, t.write(name, e))
 		}
 	}
 	for name := range t.tables {
 		if _, ok := tables[name]; !ok {
-			errs = append(errs, pathError("remove", name, unix.Unlinkat(t.fd(), name[1:], 0)))
+			err = cmp.Or(err, pathError("remove", name, unix.Unlinkat(t.fd(), name[1:], 0)))
 		}
 	}
 	t.devices, t.tables = devices, tables
-	return errors.Join(errs...)
+	return err
 }
 
 // updateCounter never has to shorten a file, since counters only grow.
@@ -158,6 +167,9 @@ func (t *Tree) write(name string, e entry) error {
 	if err := t.makeDir(path.Dir(name)); err != nil {
 		return err
 	}
+	if e.shared {
+		return t.share(name, e)
+	}
 	if e.isLink {
 		return pathError("symlink", name, unix.Symlinkat(e.text, t.fd(), name[1:]))
 	}
@@ -171,6 +183,30 @@ func (t *Tree) write(name string, e entry) error {
 		err = unix.Ftruncate(fd, int64(len(e.text)))
 	}
 	return pathError("write", name, err)
+}
+
+// privateDir is below no graft, so programs do not see it.
+const privateDir = "/private"
+
+// replace puts a new file in the place of an old one, with no moment of neither.
+func (t *Tree) replace(name string, e entry) error {
+	const next = privateDir + "/next"
+	if err := t.write(next, e); err != nil {
+		return err
+	}
+	return pathError("replace", name, unix.Renameat(t.fd(), next[1:], t.fd(), name[1:]))
+}
+
+func (t *Tree) share(name string, e entry) error {
+	original, exists := t.originals[e]
+	if !exists {
+		original = privateDir + "/" + strconv.Itoa(len(t.originals))
+		if err := t.write(original, entry{text: e.text, isLink: e.isLink}); err != nil {
+			return err
+		}
+		t.originals[e] = original
+	}
+	return pathError("link", name, unix.Linkat(t.fd(), original[1:], t.fd(), name[1:], 0))
 }
 
 func (t *Tree) open(name string) (int, error) {

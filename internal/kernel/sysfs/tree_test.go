@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -18,8 +19,8 @@ import (
 
 func testDevice() Device {
 	return Device{
-		Name: "mlx5_0", GUID: 0x020000fffe000001, Netdev: "eth0", PKeys: []roce.PKey{0xffff},
-		GIDs:     []GID{{GID: roce.GIDFromAddr(netip.MustParseAddr("192.0.2.1")), V2: true, Netdev: "eth0"}, {}, {}},
+		Name: "mlx5_0", GUID: 0x020000fffe000001, Netdev: "lo", PKeys: []roce.PKey{0xffff},
+		GIDs:     []GID{{GID: roce.GIDFromAddr(netip.MustParseAddr("192.0.2.1")), V2: true, Netdev: "lo"}, {}, {}},
 		Counters: map[string]uint64{"port_xmit_data": 1000},
 	}
 }
@@ -45,13 +46,15 @@ func TestEveryFileIsBelowAGraft(t *testing.T) {
 	assert.Equal(t, "231:192\n", read("device/infiniband_verbs/uverbs0/dev"))
 
 	require.NoError(t, filepath.WalkDir(dir, func(name string, e fs.DirEntry, err error) error {
+		if name == dir+privateDir {
+			return fs.SkipDir
+		}
 		if err != nil || e.IsDir() {
 			return err
 		}
-		target, err := filepath.EvalSymlinks(name)
-		for _, path := range []string{name, target} {
-			assert.True(t, slices.ContainsFunc(Grafts(1), func(graft string) bool { return strings.HasPrefix(path+"/", dir+graft+"/") }), path)
-		}
+		isAbove := func(graft string) bool { return strings.HasPrefix(name+"/", dir+graft+"/") }
+		assert.True(t, slices.ContainsFunc(Grafts([]Device{testDevice()}), isAbove), name)
+		_, err = os.Stat(name) // no link may dangle
 		return err
 	}))
 }
@@ -87,8 +90,10 @@ func TestGIDsComeAndGo(t *testing.T) {
 				assert.Equal(t, "RoCE v2\n", read("ports/1/gid_attrs/types/"+name))
 			} else {
 				assert.Equal(t, free, read("ports/1/gids/"+name))
-				assert.NoFileExists(t, dir+"/sys/class/infiniband/mlx5_0/ports/1/gid_attrs/types/"+name)
+				_, err := os.ReadFile(dir + "/sys/class/infiniband/mlx5_0/ports/1/gid_attrs/types/" + name)
+				assert.ErrorIs(t, err, syscall.EINVAL)
 			}
 		}
+		assert.Equal(t, free, read("ports/1/gids/254"))
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rxed/rxed/internal/kernel/quota"
 	"github.com/rxed/rxed/internal/nic/mem"
+	"github.com/rxed/rxed/internal/procfs"
 )
 
 // Process is one program image: a process between one exec and the next.
@@ -31,7 +32,9 @@ type Process struct {
 // NewProcess takes over dir and memory, the process's /proc/PID and
 // /proc/PID/mem. The launcher opens them, since Yama lets only an ancestor.
 func NewProcess(pid int, dir, memory *os.File) *Process {
-	return &Process{PID: pid, Mem: mem.NewProcess(pid, dir, memory), dir: dir, memory: memory, closed: make(chan struct{})}
+	return &Process{
+		PID: pid, Mem: mem.NewProcess(pid, dir, memory), dir: dir, memory: memory, closed: make(chan struct{}),
+	}
 }
 
 // OpenProcess opens ourselves, or a descendant.
@@ -100,7 +103,8 @@ func IDOf(f *os.File) (FileID, error) {
 // FileID returns the identity of the program's descriptor fd, or EBADF.
 func (p *Process) FileID(fd int) (FileID, error) {
 	var st unix.Stat_t
-	if err := unix.Fstatat(p.Mem.ProcDir(), "fd/"+strconv.Itoa(fd), &st, 0); err != nil {
+	dir := p.Mem.ProcDir()
+	if procfs.Retry(dir, func() error { return unix.Fstatat(dir, "fd/"+strconv.Itoa(fd), &st, 0) }) != nil {
 		return FileID{}, unix.EBADF
 	}
 	return FileID{Dev: st.Dev, Ino: st.Ino}, nil

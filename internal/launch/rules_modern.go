@@ -1,5 +1,0 @@
-//go:build !amd64 && !s390x
-
-package launch
-
-var legacyPathCalls []pathCall

@@ -14,10 +14,11 @@ var (
 )
 
 const (
-	madLen  = 256
-	infoLen = 72
+	madLen   = 256
+	madClass = 1 // the offset of the management class
+	infoLen  = 72
 
-	permissiveLID = 0xffff // RoCE has no LIDs
+	permissiveLID = 0xffff // RoCE has none of InfiniBand's local identifiers
 )
 
 // madHeader is what tells a CM message from other management datagrams.
@@ -28,7 +29,7 @@ var cmSend = madHeader{baseVersion: 1, class: 0x07, classVersion: 2, method: 0x0
 // Decode reads the payload of a datagram for QP1, which PrivateData and Info
 // then point into. After ErrKind, Kind and TID are valid.
 func (m *Message) Decode(mad []byte) error {
-	if len(mad) < 2 || mad[1] != cmSend.class {
+	if len(mad) <= madClass || mad[madClass] != cmSend.class {
 		return ErrNotCM
 	}
 	if len(mad) != madLen {
@@ -138,7 +139,7 @@ func (m *Message) layoutREQ(c *cursor) {
 	c.skip(44 * 8) // the alternate path
 
 	switch {
-	case c.writing:
+	case c.writing: // m is not to change
 	case service == 0 && extension == extensionXRC:
 		m.Transport = roce.XRC
 	default:

@@ -70,7 +70,9 @@ func TestLinuxHandshake(t *testing.T) {
 	assert.Len(t, rest, 56)
 	assert.Equal(t, cm.IPHeader{Src: netip.AddrPortFrom(client, 0x8228), Dst: server}, ip)
 
-	params := cm.Params{QPN: 0x11, ResponderResources: 1, InitiatorDepth: 1, RNRRetryCount: 7, PrivateData: make([]byte, 196)}
+	params := cm.Params{
+		QPN: 0x11, ResponderResources: 1, InitiatorDepth: 1, RNRRetryCount: 7, PrivateData: make([]byte, 196),
+	}
 	assert.Equal(t, cm.Message{
 		Kind: cm.REP, TID: 0x203faf988, LocalID: 0x2c9ab929, RemoteID: 0x88f9fa03,
 		Params: params, GUID: 0x00f46dfffed1eb88, PSN: 0xa316c9, AckDelay: 15,
@@ -94,7 +96,8 @@ func TestLinuxHandshake(t *testing.T) {
 func TestString(t *testing.T) {
 	for capture, want := range map[string][]string{
 		"cm-reject-consumer": {
-			`REQ id=0x8af9fa03 service=tcp/7471 from=192.0.2.3:55113 RC qpn=0x13 psn=9476227 responder_resources=1 initiator_depth=1 rnr_retry=7 retry=7 mtu=1024 private="hello from client"`,
+			`REQ id=0x8af9fa03 service=tcp/7471 from=192.0.2.3:55113 RC qpn=0x13 psn=9476227 ` +
+				`responder_resources=1 initiator_depth=1 rnr_retry=7 retry=7 mtu=1024 private="hello from client"`,
 			`REJ id=0x299ab929 peer_id=0x8af9fa03 reason="consumer reject (28)" private="not today"`,
 		},
 		"udaddy-sidr": {
@@ -102,8 +105,10 @@ func TestString(t *testing.T) {
 			`SIDR_REP peer_id=0x8df9fa03 service=udp/7174 status="success (0)" qpn=0x1b qkey=0x1234567`,
 		},
 		"rping-ipv6": {
-			`REQ id=0x80f9fa03 service=tcp/7174 from=[2001:db8::3]:39168 RC qpn=0x21 psn=13840620 responder_resources=1 initiator_depth=1 rnr_retry=7 retry=7 mtu=1024`,
-			`REP id=0x3d9ab929 peer_id=0x80f9fa03 qpn=0x20 psn=2774218 responder_resources=1 initiator_depth=1 rnr_retry=7`,
+			`REQ id=0x80f9fa03 service=tcp/7174 from=[2001:db8::3]:39168 RC qpn=0x21 psn=13840620 ` +
+				`responder_resources=1 initiator_depth=1 rnr_retry=7 retry=7 mtu=1024`,
+			`REP id=0x3d9ab929 peer_id=0x80f9fa03 qpn=0x20 psn=2774218 ` +
+				`responder_resources=1 initiator_depth=1 rnr_retry=7`,
 			`RTU id=0x80f9fa03 peer_id=0x3d9ab929`,
 			`DREQ id=0x80f9fa03 peer_id=0x3d9ab929 peer_qpn=0x20`,
 			`DREP id=0x3d9ab929 peer_id=0x80f9fa03`,
@@ -128,11 +133,21 @@ func TestFieldsBeyondTheCaptures(t *testing.T) {
 		m    cm.Message
 		want map[int]byte
 	}{
-		"MRA":     {cm.Message{Kind: cm.MRA, Answers: cm.REP, ResponseTimeout: 24}, map[int]byte{8: 1 << 6, 9: 24 << 3}},
-		"REJ":     {cm.Message{Kind: cm.REJ, Reason: cm.RejectTimeout, Info: []byte{7}}, map[int]byte{8: 2 << 6, 9: 1 << 1, 11: 4, 12: 7}},
-		"UC":      {cm.Message{Kind: cm.REQ, Transport: roce.UC}, map[int]byte{43: 1 << 1}},
-		"XRC":     {cm.Message{Kind: cm.REQ, Transport: roce.XRC, Params: cm.Params{SRQ: true}}, map[int]byte{43: 0, 51: 1<<3 | 1}},
-		"path":    {cm.Message{Kind: cm.REQ, Path: cm.Path{TrafficClass: 0x68, SL: 3}}, map[int]byte{92: 0x68, 94: 3 << 4}},
+		"MRA": {
+			cm.Message{Kind: cm.MRA, Answers: cm.REP, ResponseTimeout: 24}, map[int]byte{8: 1 << 6, 9: 24 << 3},
+		},
+		"REJ": {
+			cm.Message{Kind: cm.REJ, Reason: cm.RejectTimeout, Info: []byte{7}},
+			map[int]byte{8: 2 << 6, 9: 1 << 1, 11: 4, 12: 7},
+		},
+		"UC": {cm.Message{Kind: cm.REQ, Transport: roce.UC}, map[int]byte{43: 1 << 1}},
+		"XRC": {
+			cm.Message{Kind: cm.REQ, Transport: roce.XRC, Params: cm.Params{SRQ: true}},
+			map[int]byte{43: 0, 51: 1<<3 | 1},
+		},
+		"path": {
+			cm.Message{Kind: cm.REQ, Path: cm.Path{TrafficClass: 0x68, SL: 3}}, map[int]byte{92: 0x68, 94: 3 << 4},
+		},
 		"REQ ECE": {cm.Message{Kind: cm.REQ, Params: cm.Params{ECE: ece}}, map[int]byte{5: 0xa1, 6: 0xb2, 7: 0xc3}},
 		"REP ECE": {cm.Message{Kind: cm.REP, Params: cm.Params{ECE: ece}}, map[int]byte{15: 0xa1, 19: 0xb2, 23: 0xc3}},
 	} {

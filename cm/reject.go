@@ -49,7 +49,9 @@ const (
 	SIDRRejected    SIDRStatus = 2 // the application refused
 )
 
-var sidrNames = [...]string{"success", "service not supported", "rejected", "no QP available", "redirection", "unsupported version"}
+var sidrNames = [...]string{
+	"success", "service not supported", "rejected", "no QP available", "redirection", "unsupported version",
+}
 
 // String returns the name and the number, as in "rejected (2)".
 func (s SIDRStatus) String() string { return numbered(sidrNames[:], int(s)) }

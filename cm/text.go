@@ -44,7 +44,8 @@ func (m Message) String() string {
 	case SIDRRep:
 		add("status=%q qpn=%v qkey=%#x", m.Status, m.QPN, m.QKey)
 	}
-	if private = bytes.TrimRight(private, "\x00"); len(private) > 0 {
+	private = bytes.TrimRight(private, "\x00")
+	if len(private) > 0 {
 		add("private=%+q", private)
 	}
 	return b.String()

@@ -1,6 +1,6 @@
-// Package mlx4 is the layout of a ConnectX-3 send WQE. rxed does not pose as
-// that card: the package is for reading its WQEs, and for code that moves
-// between it and package mlx5.
+// Package mlx4 is the layout of a ConnectX-3's send work queue entry (WQE). rxed
+// does not pose as that card: the package is for reading its WQEs, and for code
+// that moves between it and package mlx5. Start with SendWQE, in send.go.
 //
 // The two differ most in inline data. mlx5 has one segment, of any length, that
 // may wrap round the ring. mlx4 has a chain of segments, each with its own byte
@@ -98,20 +98,29 @@ const (
 	sizeMask   = 0x3f
 )
 
+// Offsets in struct mlx4_wqe_ctrl_seg, after owner_opcode.
+const (
+	ctrlBFQPN      = 4
+	ctrlFenceSize  = 7
+	ctrlSRCRBFlags = 8
+	ctrlImm        = 12
+)
+
 func (c *Ctrl) decode(b []byte) {
+	ownerOpcode, srcrbFlags := be.Uint32(b), be.Uint32(b[ctrlSRCRBFlags:])
 	*c = Ctrl{
-		Owner: b[0] >> 7, Index: be.Uint16(b[1:]), Opcode: Opcode(b[3] & opcodeMask),
-		QPN: be.Uint32(b[4:]) >> 8, Fence: b[7]&fenceBit != 0, Size: b[7] & sizeMask,
-		SRQ: be.Uint32(b[8:]) >> 8, Flags: CtrlFlags(b[11]), Imm: be.Uint32(b[12:]),
+		Owner: uint8(ownerOpcode >> 31), Index: uint16(ownerOpcode >> 8), Opcode: Opcode(ownerOpcode & opcodeMask),
+		QPN: be.Uint32(b[ctrlBFQPN:]) >> 8, Fence: b[ctrlFenceSize]&fenceBit != 0, Size: b[ctrlFenceSize] & sizeMask,
+		SRQ: srcrbFlags >> 8, Flags: CtrlFlags(srcrbFlags), Imm: be.Uint32(b[ctrlImm:]),
 	}
 }
 
 func (c *Ctrl) put(b []byte) {
 	be.PutUint32(b, uint32(c.Owner)<<31|uint32(c.Index)<<8|uint32(c.Opcode))
-	be.PutUint32(b[4:], c.QPN<<8|uint32(c.Size))
+	be.PutUint32(b[ctrlBFQPN:], c.QPN<<8|uint32(c.Size))
 	if c.Fence {
-		b[7] |= fenceBit
+		b[ctrlFenceSize] |= fenceBit
 	}
-	be.PutUint32(b[8:], c.SRQ<<8|uint32(c.Flags))
-	be.PutUint32(b[12:], c.Imm)
+	be.PutUint32(b[ctrlSRCRBFlags:], c.SRQ<<8|uint32(c.Flags))
+	be.PutUint32(b[ctrlImm:], c.Imm)
 }

@@ -64,6 +64,10 @@ type Data struct {
 const (
 	inlineBit    = 1 << 31
 	inlineHeader = 4
+
+	// Offsets in struct mlx4_wqe_data_seg, after byte_count.
+	dataLKey = 4
+	dataAddr = 8
 )
 
 // fixedPart lists the values that lie between the control segment and the data.
@@ -97,7 +101,7 @@ func (w *SendWQE) Decode(b []byte, layout Layout) error {
 	size := int(w.Size) * SegmentSize
 	switch {
 	case size == 0:
-		return fmt.Errorf("fence_size is %#02x: a WQE's size counts its own control segment", b[7])
+		return fmt.Errorf("fence_size is %#02x: a WQE's size counts its own control segment", b[ctrlFenceSize])
 	case !w.Opcode.Valid():
 		return fmt.Errorf("opcode %v is not supported", w.Opcode)
 	case size > len(b):
@@ -120,7 +124,9 @@ func (w *SendWQE) decodeData(b []byte, at int) error {
 	for at < len(b) {
 		count, i := be.Uint32(b[at:]), len(w.Data)
 		if count&inlineBit == 0 {
-			w.Data = append(w.Data, Data{Len: count, LKey: be.Uint32(b[at+4:]), Addr: be.Uint64(b[at+8:])})
+			w.Data = append(w.Data, Data{
+				Len: count, LKey: be.Uint32(b[at+dataLKey:]), Addr: be.Uint64(b[at+dataAddr:]),
+			})
 			at += SegmentSize
 			continue
 		}
@@ -130,11 +136,14 @@ func (w *SendWQE) decodeData(b []byte, at int) error {
 		case count == Stamp:
 			return fmt.Errorf("byte_count of data segment %d is still the stamp %#x: it was never published", i, count)
 		case n > 0 && w.Opcode.fetches():
-			return fmt.Errorf("byte_count of data segment %d has MLX4_INLINE_SEG, but %v cannot carry inline data", i, w.Opcode)
+			return fmt.Errorf("byte_count of data segment %d has MLX4_INLINE_SEG, but %v cannot carry inline data",
+				i, w.Opcode)
 		case n > room:
-			return fmt.Errorf("byte_count of data segment %d is %d inline bytes, which cross a %d-byte line: only %d fit before it", i, n, LineSize, room)
+			return fmt.Errorf("byte_count of data segment %d is %d inline bytes, "+
+				"which cross a %d-byte line: only %d fit before it", i, n, LineSize, room)
 		case start+n > len(b):
-			return fmt.Errorf("byte_count of data segment %d is %d inline bytes, but fence_size leaves room for %d", i, n, len(b)-start)
+			return fmt.Errorf("byte_count of data segment %d is %d inline bytes, but fence_size leaves room for %d",
+				i, n, len(b)-start)
 		}
 		w.Data = append(w.Data, Data{Len: uint32(n), Inline: b[start : start+n]})
 		at = start + n + -(start+n)&(SegmentSize-1)

@@ -32,8 +32,10 @@ const remote, rkey, local, lkey = 0x7f0000002000, 0x8010300, 0x7f0000001000, 0x8
 func TestInlineChainsAreLibmlx4s(t *testing.T) {
 	wqes := posted(t)
 	av := mlx4.AV{
-		PortPD: 1<<24 | 5, GSLID: 0x80, DLID: 7, GIDIndex: 2, StaticRate: 3, HopLimit: 64, SLTClassFlowLabel: 0x16812345,
-		GID: [16]byte{10: 255, 255, 192, 0, 2, 2}, DestQP: 0x49, QKey: 0x11111111, VLAN: 0xffff, MAC: [6]byte{2, 5: 9},
+		PortPD: 1<<24 | 5, GSLID: 0x80, DLID: 7, GIDIndex: 2, StaticRate: 3, HopLimit: 64,
+		SLTClassFlowLabel: 0x16812345,
+		GID:               [16]byte{10: 255, 255, 192, 0, 2, 2}, DestQP: 0x49, QKey: 0x11111111, VLAN: 0xffff,
+		MAC: [6]byte{2, 5: 9},
 	}
 	for _, size := range []int{1, 12, 28, 29, 44, 45, 60, 61, 104, 105, 400} {
 		data := make([]byte, size)
@@ -44,9 +46,11 @@ func TestInlineChainsAreLibmlx4s(t *testing.T) {
 			layout mlx4.Layout
 			wqe    mlx4.SendWQE
 		}{
-			"send":  {mlx4.Connected, mlx4.SendWQE{Ctrl: mlx4.Ctrl{Opcode: mlx4.OpSend}}},
-			"write": {mlx4.Connected, mlx4.SendWQE{Ctrl: mlx4.Ctrl{Opcode: mlx4.OpWrite}, RemoteAddr: remote, RKey: rkey}},
-			"ud":    {mlx4.Datagram, mlx4.SendWQE{Ctrl: mlx4.Ctrl{Opcode: mlx4.OpSend}, AV: av}},
+			"send": {mlx4.Connected, mlx4.SendWQE{Ctrl: mlx4.Ctrl{Opcode: mlx4.OpSend}}},
+			"write": {
+				mlx4.Connected, mlx4.SendWQE{Ctrl: mlx4.Ctrl{Opcode: mlx4.OpWrite}, RemoteAddr: remote, RKey: rkey},
+			},
+			"ud": {mlx4.Datagram, mlx4.SendWQE{Ctrl: mlx4.Ctrl{Opcode: mlx4.OpSend}, AV: av}},
 		} {
 			name := fmt.Sprintf("%s-inline-%d", kind, size)
 			c.wqe.Data = []mlx4.Data{{Inline: data}}
@@ -70,11 +74,20 @@ func TestOtherOpcodesAreLibmlx4s(t *testing.T) {
 	wqes, sge := posted(t), mlx4.Data{Len: 8, LKey: lkey, Addr: local}
 	for name, want := range map[string]mlx4.SendWQE{
 		"send-imm": {
-			Ctrl: mlx4.Ctrl{Owner: 1, Opcode: mlx4.OpSendImm, Fence: true, SRQ: 0x77, Flags: mlx4.CtrlSignaled | mlx4.CtrlSolicited, Imm: 0x1234},
+			Ctrl: mlx4.Ctrl{
+				Owner: 1, Opcode: mlx4.OpSendImm, Fence: true, SRQ: 0x77, Flags: mlx4.CtrlSignaled | mlx4.CtrlSolicited,
+				Imm: 0x1234,
+			},
 			Data: []mlx4.Data{sge, {Inline: []byte{}}},
 		},
-		"read-blueflame":   {Ctrl: mlx4.Ctrl{Opcode: mlx4.OpRead, Index: 2, QPN: 0x48}, RemoteAddr: remote, RKey: rkey, Data: []mlx4.Data{sge}},
-		"compare-swap":     {Ctrl: mlx4.Ctrl{Opcode: mlx4.OpCompareSwap}, RemoteAddr: remote, RKey: rkey, Compare: 1, SwapAdd: 2, Data: []mlx4.Data{sge}},
+		"read-blueflame": {
+			Ctrl: mlx4.Ctrl{Opcode: mlx4.OpRead, Index: 2, QPN: 0x48}, RemoteAddr: remote, RKey: rkey,
+			Data: []mlx4.Data{sge},
+		},
+		"compare-swap": {
+			Ctrl: mlx4.Ctrl{Opcode: mlx4.OpCompareSwap}, RemoteAddr: remote, RKey: rkey, Compare: 1, SwapAdd: 2,
+			Data: []mlx4.Data{sge},
+		},
 		"local-invalidate": {Ctrl: mlx4.Ctrl{Opcode: mlx4.OpLocalInvalidate, Flags: mlx4.CtrlStrongOrder}, RKey: rkey},
 		"bind": {
 			Ctrl: mlx4.Ctrl{Opcode: mlx4.OpBind, Flags: mlx4.CtrlStrongOrder},

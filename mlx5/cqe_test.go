@@ -30,7 +30,8 @@ var cqeSamples = map[string]mlx5.CQE{
 		00000000 00000000 00000000 0000003c  00000000 00000000 0000011a 00050020`: {
 		Opcode: mlx5.CQERecvSend, QPN: 0x11a, Counter: 5, Len: 60, Frame: mlx5.FrameInfo{
 			Hash: 0x12345678, Checksum: 0xabcd, VLAN: 100,
-			Flags: mlx5.FrameL2OK | mlx5.FrameL3OK | mlx5.FrameL4OK | mlx5.FrameUDP | mlx5.FrameIPv4 | mlx5.FrameVLANStripped,
+			Flags: mlx5.FrameL2OK | mlx5.FrameL3OK | mlx5.FrameL4OK |
+				mlx5.FrameUDP | mlx5.FrameIPv4 | mlx5.FrameVLANStripped,
 		},
 	},
 }

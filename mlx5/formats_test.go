@@ -51,7 +51,8 @@ func init() {
 			},
 		},
 		"masked compare-and-swap of 4 bytes": {
-			mlx5.Connected, "08000014 00011a04 00000000 00000000" + raddr + "00000001 00000002 00000003 00000004" + pointerSeg,
+			mlx5.Connected,
+			"08000014 00011a04 00000000 00000000" + raddr + "00000001 00000002 00000003 00000004" + pointerSeg,
 			mlx5.SendWQE{
 				Ctrl: ctrl(mlx5.OpMaskedCompareSwap, mlx5.OpModAtomic4, 4), RemoteAddr: 0x1000, RKey: 0x100300,
 				SwapAdd: 1, Compare: 2, SwapAddMask: 3, CompareMask: 4, Data: pointer,
@@ -67,7 +68,8 @@ func init() {
 			},
 		},
 		"masked fetch-and-add of 4 bytes": {
-			mlx5.Connected, "08000015 00011a04 00000000 00000000" + raddr + "00000001 80008000 00000000 00000000" + pointerSeg,
+			mlx5.Connected,
+			"08000015 00011a04 00000000 00000000" + raddr + "00000001 80008000 00000000 00000000" + pointerSeg,
 			mlx5.SendWQE{
 				Ctrl: ctrl(mlx5.OpMaskedFetchAdd, mlx5.OpModAtomic4, 4), RemoteAddr: 0x1000, RKey: 0x100300,
 				SwapAdd: 1, SwapAddMask: 0x80008000, Data: pointer,
@@ -82,8 +84,10 @@ func init() {
 			`0100002f 00011a04 00000000 00000000  00000000 00000001 00000000 00001000
 			 00000040 00000002 00000000 00002000  00000040 00000003 00000000 00003000`,
 			mlx5.SendWQE{
-				Ctrl:   ctrl(mlx5.OpMMO, mlx5.OpModMemcpy, 4),
-				Memcpy: mlx5.Memcpy{Len: 64, ScratchKey: 1, Scratch: 0x1000, SrcKey: 2, Src: 0x2000, DstKey: 3, Dst: 0x3000},
+				Ctrl: ctrl(mlx5.OpMMO, mlx5.OpModMemcpy, 4),
+				Memcpy: mlx5.Memcpy{
+					Len: 64, ScratchKey: 1, Scratch: 0x1000, SrcKey: 2, Src: 0x2000, DstKey: 3, Dst: 0x3000,
+				},
 			},
 		},
 		"SET_PSV": {
@@ -132,7 +136,8 @@ func init() {
 		"a frame with a VLAN tag to insert": {
 			mlx5.Ethernet, "0000000a 00011a03 00000000 00000000  00000000 00000000 00000000 80000064" + pointerSeg,
 			mlx5.SendWQE{
-				Ctrl: ctrl(mlx5.OpSend, 0, 3), Data: pointer, Ethernet: mlx5.EthernetSegment{InsertVLAN: true, VLAN: 100},
+				Ctrl: ctrl(mlx5.OpSend, 0, 3), Data: pointer,
+				Ethernet: mlx5.EthernetSegment{InsertVLAN: true, VLAN: 100},
 			},
 		},
 	})
@@ -217,7 +222,7 @@ func TestBadWQEsOfOtherLayouts(t *testing.T) {
 		{mlx5.Connected, umr + "00000000 00040000 00000000 00000001" + context, "too small for the data"},
 		{mlx5.Dynamic, "0000000a 00011a02 00000000 00000000" + zeros, "dqp_dct lacks"},
 		{mlx5.Ethernet, "0000000e 00011a02 00000000 00000000" + zeros, "mss is 0"},
-		{mlx5.Ethernet, "0000000a 00011a02 00000000 00000000 00000000 00000000 00000000 00120000", "inline_hdr_sz is 18"},
+		{mlx5.Ethernet, "0000000a 00011a02" + zeros + "00000000 00120000", "inline_hdr_sz is 18"},
 	} {
 		assert.ErrorContains(t, new(mlx5.SendWQE).Decode(unhex(c.words), c.layout), c.want)
 	}

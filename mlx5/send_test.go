@@ -35,7 +35,10 @@ var samples = map[string]sample{
 		mlx5.Connected,
 		`00123409 00011a03 0000000a deadbeef  00007f00 aabbccdd 00100300 00000000  00000008 00100200 00007f00 11223344`,
 		mlx5.SendWQE{
-			Ctrl:       mlx5.Ctrl{Index: 0x1234, Opcode: mlx5.OpWriteImm, QPN: 0x11a, Size: 3, Flags: mlx5.CtrlSignaled | mlx5.CtrlSolicited, Imm: 0xdeadbeef},
+			Ctrl: mlx5.Ctrl{
+				Index: 0x1234, Opcode: mlx5.OpWriteImm, QPN: 0x11a, Size: 3,
+				Flags: mlx5.CtrlSignaled | mlx5.CtrlSolicited, Imm: 0xdeadbeef,
+			},
 			RemoteAddr: 0x7f00aabbccdd, RKey: 0x100300, Data: pointer,
 		},
 	},
@@ -52,8 +55,10 @@ var samples = map[string]sample{
 		`00000111 00011a05 00000088 00000000  00000042 00000000 00000000 00000000  00000000 00001000 00100300 00000000
 		 00000000 00000002 00000000 00000001  00000008 00100200 00007f00 11223344`,
 		mlx5.SendWQE{
-			Ctrl: mlx5.Ctrl{Index: 1, Opcode: mlx5.OpCompareSwap, QPN: 0x11a, Size: 5, Flags: mlx5.CtrlSignaled | mlx5.CtrlFence},
-			SRQ:  0x42, RemoteAddr: 0x1000, RKey: 0x100300, SwapAdd: 2, Compare: 1, Data: pointer,
+			Ctrl: mlx5.Ctrl{
+				Index: 1, Opcode: mlx5.OpCompareSwap, QPN: 0x11a, Size: 5, Flags: mlx5.CtrlSignaled | mlx5.CtrlFence,
+			},
+			SRQ: 0x42, RemoteAddr: 0x1000, RKey: 0x100300, SwapAdd: 2, Compare: 1, Data: pointer,
 		},
 	},
 	"datagram": {
@@ -63,8 +68,9 @@ var samples = map[string]sample{
 		mlx5.SendWQE{
 			Ctrl: mlx5.Ctrl{Opcode: mlx5.OpSend, QPN: 0x11a, Size: 5},
 			AV: mlx5.AV{
-				QKey: 0x11111111, DestQP: 0x11b, SL: 3, SrcPort: 0xc001, TrafficClass: 0x68, HopLimit: 64, GIDIndex: 3, FlowLabel: 0x12345,
-				GID: [16]byte{10: 0xff, 0xff, 192, 0, 2, 1},
+				QKey: 0x11111111, DestQP: 0x11b, SL: 3, SrcPort: 0xc001, TrafficClass: 0x68, HopLimit: 64, GIDIndex: 3,
+				FlowLabel: 0x12345,
+				GID:       [16]byte{10: 0xff, 0xff, 192, 0, 2, 1},
 			},
 			Data: pointer,
 		},
@@ -83,21 +89,26 @@ func TestSendWQELayout(t *testing.T) {
 }
 
 func TestBadWQENamesItsField(t *testing.T) {
-	const segment = " 00000000 00000000 00000000 00000000 "
-	for words, want := range map[string]string{
-		"0000000a 00011a00 00000000 00000000":                                      "ds is 0",
-		"0000000a 00011a41 00000000 00000000":                                      "ds is 65, past the limit of 64",
-		"0000000a 00011a02 00000000 00000000":                                      "ds is 2 (32 bytes), but only 16",
-		"0000007f 00011a01 00000000 00000000":                                      "opcode 0x7f is not supported",
-		"00000008 00011a01 00000000 00000000":                                      "ds is 1, too small for the remote address",
-		"00000012 00011a03 00000000 00000000" + segment + segment:                  "ds is 3, too small for the data",
-		"00000025 00011a02 00000000 00000000" + segment:                            "ds is 2, too small for the UMR",
-		"0000000a 00011a02 00000000 00000000 8000000d 00000000 00000000 00000000":  "byte_count of data segment 0 is 13 inline bytes, but ds 2 leaves room for 12",
-		"00000010 00011a03 00000000 00000000" + segment + "80000004" + segment[9:]: "byte_count of data segment 0 has MLX5_INLINE_SEG",
+	for _, c := range []struct{ words, want string }{
+		{"0000000a 00011a00 00000000 00000000", "ds is 0"},
+		{"0000000a 00011a41 00000000 00000000", "ds is 65, past the limit of 64"},
+		{"0000000a 00011a02 00000000 00000000", "ds is 2 (32 bytes), but only 16"},
+		{"0000007f 00011a01 00000000 00000000", "opcode 0x7f is not supported"},
+		{"00000008 00011a01 00000000 00000000", "ds is 1, too small for the remote address"},
+		{"00000012 00011a03 00000000 00000000" + zeros + zeros, "ds is 3, too small for the data"},
+		{"00000025 00011a02 00000000 00000000" + zeros, "ds is 2, too small for the UMR"},
+		{
+			"0000000a 00011a02 00000000 00000000 8000000d 00000000 00000000 00000000",
+			"byte_count of data segment 0 is 13 inline bytes, but ds 2 leaves room for 12",
+		},
+		{
+			"00000010 00011a03 00000000 00000000" + zeros + "80000004 00000000 00000000 00000000",
+			"byte_count of data segment 0 has MLX5_INLINE_SEG",
+		},
 	} {
 		var field *mlx5.FieldError
-		require.ErrorAs(t, new(mlx5.SendWQE).Decode(unhex(words), mlx5.Connected), &field, want)
-		assert.Contains(t, field.Error(), want)
+		require.ErrorAs(t, new(mlx5.SendWQE).Decode(unhex(c.words), mlx5.Connected), &field, c.want)
+		assert.Contains(t, field.Error(), c.want)
 	}
 }
 
@@ -116,7 +127,11 @@ func FuzzSendWQE(f *testing.F) {
 	for _, sample := range samples {
 		f.Add(unhex(sample.words), uint8(sample.layout))
 	}
-	bind := mlx5.SendWQE{Ctrl: mlx5.Ctrl{Opcode: mlx5.OpUMR}, UMR: mlx5.UMR{CheckFree: true, Tag: 1, QPN: 0x11a, Len: 8, Region: pointer[0]}}
+	bind := mlx5.SendWQE{
+		Ctrl: mlx5.Ctrl{Opcode: mlx5.OpUMR}, UMR: mlx5.UMR{
+			CheckFree: true, Tag: 1, QPN: 0x11a, Len: 8, Region: pointer[0],
+		},
+	}
 	f.Add(bind.Append(nil, mlx5.Connected), uint8(mlx5.Connected))
 	f.Fuzz(func(t *testing.T, b []byte, n uint8) {
 		layout := mlx5.Layout(n % uint8(mlx5.Ethernet+1))

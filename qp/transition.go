@@ -1,5 +1,8 @@
 package qp
 
+// requesterAttrs is what a QP needs before it can send reliably.
+const requesterAttrs = AttrSendPSN | AttrTimeout | AttrRetryCount | AttrRNRRetry | AttrInitiatorDepth
+
 // attributes returns what a QP of each type is given on its way up to INIT, RTR
 // and RTS, and what may still be tuned once it sends.
 func (t Type) attributes() (init, rtr, rts, tunable Mask) {
@@ -7,7 +10,6 @@ func (t Type) attributes() (init, rtr, rts, tunable Mask) {
 		port       = AttrPKeyIndex | AttrPort
 		connection = AttrAddress | AttrPathMTU | AttrDestQP | AttrRecvPSN
 		responder  = AttrResponderDepth | AttrMinRNRTimer
-		requester  = AttrSendPSN | AttrTimeout | AttrRetryCount | AttrRNRRetry | AttrInitiatorDepth
 		connected  = AttrCurrentState | AttrAccess | AttrAltPath | AttrMigrationState
 	)
 	switch t {
@@ -16,11 +18,11 @@ func (t Type) attributes() (init, rtr, rts, tunable Mask) {
 	case UC:
 		return port | AttrAccess, connection, AttrSendPSN, connected
 	case XRCSend:
-		return port | AttrAccess, connection, requester, connected
+		return port | AttrAccess, connection, requesterAttrs, connected
 	case XRCRecv:
 		return port | AttrAccess, connection | responder, AttrSendPSN | AttrTimeout, connected | AttrMinRNRTimer
 	}
-	return port | AttrAccess, connection | responder, requester, connected | AttrMinRNRTimer
+	return port | AttrAccess, connection | responder, requesterAttrs, connected | AttrMinRNRTimer
 }
 
 // Transition returns the attributes that Linux requires, and those that it
@@ -75,7 +77,7 @@ var dynamicMoves = map[Type]map[move]struct{ required, optional Mask }{
 		{Reset, Init}: {required: AttrPKeyIndex | AttrPort},
 		{Init, Init}:  {optional: AttrPKeyIndex | AttrPort},
 		{Init, RTR}:   {AttrPathMTU, AttrPKeyIndex | AttrAddress},
-		{RTR, RTS}:    {AttrTimeout | AttrRetryCount | AttrRNRRetry | AttrInitiatorDepth | AttrSendPSN, AttrMinRNRTimer},
+		{RTR, RTS}:    {requesterAttrs, AttrMinRNRTimer},
 		{RTS, RTS}:    {optional: AttrMinRNRTimer},
 	},
 	DCT: {

@@ -13,7 +13,8 @@ import (
 
 func dcBTH(op roce.Operation, to roce.QPN) roce.BTH {
 	return roce.BTH{
-		Opcode: roce.DC.Opcode(op), Migrated: true, PKey: roce.DefaultPKey, DestQP: to, AckReq: !op.IsResponse(), PSN: 7,
+		Opcode: roce.DC.Opcode(op), Migrated: true, PKey: roce.DefaultPKey, DestQP: to, AckReq: !op.IsResponse(),
+		PSN: 7,
 	}
 }
 
@@ -26,7 +27,9 @@ var (
 // ownPackets follows docs/wire.md word by word, from the BTH to just before the ICRC.
 var ownPackets = map[string]roce.Transport{
 	`5540ffff 00ffffff 80000007  1100011a 00000000 00ffffff 0000011b 00000000  20000000 00000000 01020304 05060708`: {
-		BTH: dcBTH(roce.Connect, roce.ConnectQPN), DC: roce.DCETH{Source: 0x11a, Session: roce.NoSession, Target: 0x11b},
+		BTH: dcBTH(roce.Connect, roce.ConnectQPN), DC: roce.DCETH{
+			Source: 0x11a, Session: roce.NoSession, Target: 0x11b,
+		},
 		Connect: roce.ConnectETH{AccessKey: 0x0102030405060708},
 	},
 	`5140ffff 0000011a 00000007  10800001 00c00c1e 00005e55 0000011b 00000000  64000000  10000000 00000000`: {
@@ -57,7 +60,8 @@ var ownPackets = map[string]roce.Transport{
 func TestPacketsOfTheManual(t *testing.T) {
 	for words, want := range ownPackets {
 		b := (&roce.Packet{Route: route4, Transport: want}).Append(nil)
-		assert.Equal(t, strings.Join(strings.Fields(words), ""), hex.EncodeToString(b[route4.Len():len(b)-roce.ICRCLen]))
+		assert.Equal(t, strings.Join(strings.Fields(words), ""),
+			hex.EncodeToString(b[route4.Len():len(b)-roce.ICRCLen]))
 		var got roce.Packet
 		require.NoError(t, got.Decode(b))
 		if want.Payload == nil {

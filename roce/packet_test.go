@@ -15,21 +15,33 @@ import (
 )
 
 var (
-	route4 = roce.Route{Src: gid("192.0.2.1"), Dst: gid("192.0.2.2"), TrafficClass: 0x6a, HopLimit: 9, ID: 77, SrcPort: 0xc001}
-	route6 = roce.Route{Src: gid("2001:db8::1"), Dst: gid("2001:db8::2"), TrafficClass: 0x6a, HopLimit: 9, FlowLabel: 0xabcde, SrcPort: 0xc001}
+	route4 = roce.Route{
+		Src: gid("192.0.2.1"), Dst: gid("192.0.2.2"), TrafficClass: 0x6a, HopLimit: 9, ID: 77, SrcPort: 0xc001,
+	}
+	route6 = roce.Route{
+		Src: gid("2001:db8::1"), Dst: gid("2001:db8::2"), TrafficClass: 0x6a, HopLimit: 9, FlowLabel: 0xabcde,
+		SrcPort: 0xc001,
+	}
 )
 
 // full returns a packet with something in every field that its opcode carries.
 func full(r roce.Route, op roce.Opcode, size int) roce.Packet {
 	p := roce.Packet{Route: r}
-	p.BTH = roce.BTH{Opcode: op, Solicited: true, Migrated: true, PKey: 0x8123, BECN: true, DestQP: 0xabcdef, AckReq: true, PSN: 0xfffffe}
+	p.BTH = roce.BTH{
+		Opcode: op, Solicited: true, Migrated: true, PKey: 0x8123, BECN: true, DestQP: 0xabcdef, AckReq: true,
+		PSN: 0xfffffe,
+	}
 	p.Payload = make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(p.Payload)
 	for header, fill := range map[roce.Headers]func(){
-		roce.HasDETH:         func() { p.DETH = roce.DETH{QKey: 0x11223344, SrcQP: 0x556677} },
-		roce.HasXRCETH:       func() { p.SRQ = 0x123456 },
-		roce.HasRETH:         func() { p.RETH = roce.RETH{Addr: 0x0102030405060708, RKey: 0x090a0b0c, Len: 0x0d0e0f10} },
-		roce.HasAtomicETH:    func() { p.AtomicETH = roce.AtomicETH{Addr: 1 << 60, RKey: 2, SwapAdd: 3 << 50, Compare: 4 << 40} },
+		roce.HasDETH:   func() { p.DETH = roce.DETH{QKey: 0x11223344, SrcQP: 0x556677} },
+		roce.HasXRCETH: func() { p.SRQ = 0x123456 },
+		roce.HasRETH: func() {
+			p.RETH = roce.RETH{Addr: 0x0102030405060708, RKey: 0x090a0b0c, Len: 0x0d0e0f10}
+		},
+		roce.HasAtomicETH: func() {
+			p.AtomicETH = roce.AtomicETH{Addr: 1 << 60, RKey: 2, SwapAdd: 3 << 50, Compare: 4 << 40}
+		},
 		roce.HasAETH:         func() { p.AETH = roce.AETH{Syndrome: roce.NakRemoteAccess, MSN: 0xfedcba} },
 		roce.HasAtomicAckETH: func() { p.Original = 0xf1f2f3f4f5f6f7f8 },
 		roce.HasImm:          func() { p.Imm = 0xdeadbeef },

@@ -66,7 +66,8 @@ const MaxRNRTimer RNRTimer = 31
 // 31, and 655.36 ms for code 0.
 func (t RNRTimer) Duration() time.Duration {
 	const unit = 10 * time.Microsecond
-	switch t &= MaxRNRTimer; {
+	t &= MaxRNRTimer
+	switch {
 	case t == 0:
 		return unit << 16
 	case t == 1:

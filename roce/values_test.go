@@ -33,7 +33,8 @@ func TestTimers(t *testing.T) {
 
 func TestMTUAtMost(t *testing.T) {
 	for n, want := range map[int]roce.MTU{
-		-1: 0, 255: 0, 256: roce.MTU256, 1023: roce.MTU512, 1500 - roce.MaxOverhead: roce.MTU1024, 4096: roce.MTU4096, 65536: roce.MTU4096,
+		-1: 0, 255: 0, 256: roce.MTU256, 1023: roce.MTU512, 1500 - roce.MaxOverhead: roce.MTU1024, 4096: roce.MTU4096,
+		65536: roce.MTU4096,
 	} {
 		assert.Equal(t, want, roce.MTUAtMost(n), n)
 	}
@@ -42,14 +43,17 @@ func TestMTUAtMost(t *testing.T) {
 
 func TestPKeysMatchIfOneIsAFullMember(t *testing.T) {
 	for keys, want := range map[[2]roce.PKey]bool{
-		{0xffff, 0xffff}: true, {0xffff, 0x7fff}: true, {0x7fff, 0x7fff}: false, {0x8001, 0x8002}: false, {0x8000, 0x8000}: false,
+		{0xffff, 0xffff}: true, {0xffff, 0x7fff}: true, {0x7fff, 0x7fff}: false, {0x8001, 0x8002}: false,
+		{0x8000, 0x8000}: false,
 	} {
 		assert.Equal(t, want, keys[0].Matches(keys[1]), keys)
 	}
 }
 
 func TestGIDText(t *testing.T) {
-	for text, multicast := range map[string]bool{"192.0.2.1": false, "233.252.0.1": true, "fe80::1": false, "ff0e::1": true} {
+	for text, multicast := range map[string]bool{
+		"192.0.2.1": false, "233.252.0.1": true, "fe80::1": false, "ff0e::1": true,
+	} {
 		var g roce.GID
 		require.NoError(t, g.UnmarshalText([]byte(text)))
 		assert.Equal(t, text, g.String())

@@ -44,7 +44,8 @@ func TestDecodeReadsACapture(t *testing.T) {
 func TestDecodeExplainsLibmlx5sDump(t *testing.T) {
 	s := harness.NewSession(t)
 	s.ExpectComplaints()
-	out := s.Run("sh", "-c", `MLX5_DEBUG_FILE=log "$0" unknown_rkey >/dev/null && rxed decode --cqe log`, harness.Compile(t, "testdata/rc_errors.c"))
+	out := s.Run("sh", "-c", `MLX5_DEBUG_FILE=log "$0" unknown_rkey >/dev/null && rxed decode --cqe log`,
+		harness.Compile(t, "testdata/rc_errors.c"))
 	assert.Regexp(t, `REQ_ERR on QP 0x\w+, WQE 0 \(RDMA_WRITE\): remote access error`, out)
 	assert.Regexp(t, `vendor_err_synd +0x88 +the responder refused the rkey`, out)
 

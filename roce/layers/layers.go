@@ -1,6 +1,6 @@
 // Package layers teaches gopacket RoCEv2. Once it is imported, UDP port 4791
 // decodes as a RoCE layer, and what follows that layer is the packet's data
-// without its padding and ICRC.
+// without its padding and its invariant CRC (ICRC). Package roce describes the format.
 package layers
 
 import (
@@ -94,7 +94,8 @@ func (l *RoCE) SerializeTo(b gopacket.SerializeBuffer, opts gopacket.SerializeOp
 	}
 	clear(back)
 	if opts.ComputeChecksums {
-		if l.ICRC, err = l.computeICRC(b.Bytes(), opts); err != nil {
+		l.ICRC, err = l.computeICRC(b.Bytes(), opts)
+		if err != nil {
 			return err
 		}
 	}

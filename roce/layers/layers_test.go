@@ -47,7 +47,8 @@ func TestCapturedPacketsDecodeAndSerializeBack(t *testing.T) {
 		l.ICRC = 0
 		l.SetLayersForICRC(p.NetworkLayer().(gopacket.SerializableLayer), udp)
 		b := gopacket.NewSerializeBuffer()
-		require.NoError(t, gopacket.SerializeLayers(b, gopacket.SerializeOptions{ComputeChecksums: true}, l, gopacket.Payload(l.Payload)))
+		require.NoError(t, gopacket.SerializeLayers(b, gopacket.SerializeOptions{ComputeChecksums: true}, l,
+			gopacket.Payload(l.Payload)))
 		assert.Equal(t, udp.Payload, b.Bytes())
 
 		udp.Payload[len(udp.Payload)-1]++
@@ -57,7 +58,8 @@ func TestCapturedPacketsDecodeAndSerializeBack(t *testing.T) {
 
 func TestSerializeRefusals(t *testing.T) {
 	serialize := func(l *rocelayers.RoCE) error {
-		return gopacket.SerializeLayers(gopacket.NewSerializeBuffer(), gopacket.SerializeOptions{ComputeChecksums: true}, l)
+		return gopacket.SerializeLayers(gopacket.NewSerializeBuffer(),
+			gopacket.SerializeOptions{ComputeChecksums: true}, l)
 	}
 	var l rocelayers.RoCE
 	assert.ErrorContains(t, serialize(&l), "SetLayersForICRC")
@@ -74,7 +76,8 @@ func FuzzDecodeFromBytes(f *testing.F) {
 	f.Fuzz(func(t *testing.T, b []byte) {
 		var l rocelayers.RoCE
 		if l.DecodeFromBytes(b, gopacket.NilDecodeFeedback) == nil {
-			assert.Equal(t, b[:len(l.LayerContents())+len(l.Payload)], append(bytes.Clone(l.LayerContents()), l.Payload...))
+			assert.Equal(t, b[:len(l.LayerContents())+len(l.Payload)],
+				append(bytes.Clone(l.LayerContents()), l.Payload...))
 		}
 	})
 }

@@ -102,7 +102,9 @@ func TestTheFirstMismatchIsReported(t *testing.T) {
 	wire := signed(first, 0)
 	wire[0] = ^wire[0]
 	_, got := New(&mlx5.BSF{Wire: dif, CheckMask: 0xff}).ToMemory(nil, wire, 0)
-	assert.Equal(t, mlx5.SignatureError{Syndrome: mlx5.BadGuard, Expected: 0x99165678f0debc9a, Actual: first, Offset: 519}, got)
+	assert.Equal(t, mlx5.SignatureError{
+		Syndrome: mlx5.BadGuard, Expected: 0x99165678f0debc9a, Actual: first, Offset: 519,
+	}, got)
 }
 
 func TestCopyMask(t *testing.T) {

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,6 +28,7 @@ func newDecodeCommand() *cobra.Command {
 		Short: "Print a capture, or explain WQEs and CQEs pasted from a log",
 		Long: `Print the RoCEv2 packets of a pcap or pcapng capture, one a line. With --wqe or
 --cqe, explain the hexadecimal dumps in a log of libmlx5, Linux or UCX instead.
+--cqe also explains the one-line errors of NCCL, perftest and UCX.
 With no FILE, or with -, read standard input.`,
 		Example: `  rxed decode run.pcap
   tcpdump -i any -U -w - udp port 4791 | rxed decode
@@ -42,16 +45,19 @@ With no FILE, or with -, read standard input.`,
 	flags.BoolVar(&d.json, "json", false, "print one JSON object a line")
 	flags.BoolVar(&d.wqe, "wqe", false, "explain work queue entries")
 	flags.BoolVar(&d.cqe, "cqe", false, "explain completion queue entries")
-	flags.Func("layout", "the `KIND` of a WQE's queue: rc, uc, ud, xrc, recv or srq",
-		oneOf(&d.paste.Layout, decode.RC, decode.UC, decode.UD, decode.XRC, decode.Recv, decode.SRQ))
+	flags.Func("layout", "the `KIND` of a WQE's queue: rc, uc, ud, xrc, dc, eth, recv or srq",
+		oneOf(&d.paste.Layout, decode.RC, decode.UC, decode.UD, decode.XRC, decode.DC, decode.Ethernet,
+			decode.Recv, decode.SRQ))
 	flags.Func("driver", "the `FORMAT` of a WQE: mlx5 or mlx4", oneOf(&d.paste.Driver, decode.Mlx5, decode.Mlx4))
-	flags.Func("words", "the byte `ORDER` of a dump's words: big or little", oneOf(&d.paste.Words, decode.BigEndian, decode.LittleEndian))
+	flags.Func("words", "the byte `ORDER` of a dump's words: big or little",
+		oneOf(&d.paste.Words, decode.BigEndian, decode.LittleEndian))
 	return cmd
 }
 
 func oneOf[T ~string](chosen *T, choices ...T) func(string) error {
 	return func(text string) error {
-		if *chosen = T(strings.ToLower(text)); !slices.Contains(choices, *chosen) {
+		*chosen = T(strings.ToLower(text))
+		if !slices.Contains(choices, *chosen) {
 			return fmt.Errorf("it must be one of %v", choices)
 		}
 		return nil
@@ -100,22 +106,18 @@ func (d *decodeFlags) capture(out io.Writer, in io.Reader) error {
 	return err
 }
 
+type pasteReader func(io.Reader, decode.PasteOptions, func(decode.Entry)) error
+
 // explain prints the entries that could be read, even if others could not.
-func (d *decodeFlags) explain(out io.Writer, in io.Reader, read func(io.Reader, decode.PasteOptions) ([]decode.Entry, error)) error {
-	entries, unread := read(in, d.paste)
-	for i, e := range entries {
-		var err error
-		switch {
-		case d.json:
-			err = json.NewEncoder(out).Encode(e)
-		case i > 0:
-			_, err = fmt.Fprint(out, "\n", e)
-		default:
-			_, err = fmt.Fprint(out, e)
+func (d *decodeFlags) explain(to io.Writer, in io.Reader, read pasteReader) error {
+	out, separator := bufio.NewWriter(to), "" // it keeps the first write error for Flush
+	unread := read(in, d.paste, func(e decode.Entry) {
+		if d.json {
+			_ = json.NewEncoder(out).Encode(e)
+			return
 		}
-		if err != nil {
-			return err
-		}
-	}
-	return unread
+		_, _ = out.WriteString(separator + e.String())
+		separator = "\n"
+	})
+	return cmp.Or(out.Flush(), unread)
 }

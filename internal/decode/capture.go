@@ -1,5 +1,11 @@
-// Package decode turns packets, WQEs and CQEs into text: one at a time for
-// traces and reports, and from capture files and pasted logs for rxed decode.
+// Package decode turns packets, work queue entries (WQEs) and completion queue
+// entries (CQEs) into text: one at a time for traces and reports, and from capture
+// files and pasted logs for rxed decode. The layouts are in packages roce and mlx5.
+//
+// For captures, start with capture.go and packet.go. For logs, start with paste.go:
+// a log is cut into lines (lines.go), each line's digits are a row (row.go), rows
+// make dumps (dump.go), and a dump is explained by cqe.go or wqe.go. Errors that are
+// logged in words are found by logged.go.
 package decode
 
 import (
@@ -49,7 +55,8 @@ func (s Skipped) String() string {
 	var parts []string
 	total := 0
 	for reason, n := range s {
-		if total += n; n > 0 {
+		total += n
+		if n > 0 {
 			parts = append(parts, fmt.Sprintf("%d %v", n, skipReason(reason)))
 		}
 	}
@@ -116,7 +123,8 @@ func (c *capturePrinter) printAll(r io.Reader) error {
 		if err != nil {
 			return err
 		}
-		if c.frames++; c.start.IsZero() {
+		c.frames++
+		if c.start.IsZero() {
 			c.start = f.time
 		}
 		ip, reason := f.ip()

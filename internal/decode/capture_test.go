@@ -100,7 +100,8 @@ func gzipped(b []byte) []byte {
 
 func request(op roce.Operation, psn roce.PSN) *roce.Packet {
 	p := &roce.Packet{Route: roce.Route{
-		Src: roce.GIDFromAddr(netip.MustParseAddr("192.0.2.1")), Dst: roce.GIDFromAddr(netip.MustParseAddr("192.0.2.2")), HopLimit: 64,
+		Src: roce.GIDFromAddr(netip.MustParseAddr("192.0.2.1")),
+		Dst: roce.GIDFromAddr(netip.MustParseAddr("192.0.2.2")), HopLimit: 64,
 	}}
 	p.BTH = roce.BTH{Opcode: roce.RC.Opcode(op), PKey: roce.DefaultPKey, DestQP: 0x11, PSN: psn}
 	return p
@@ -160,12 +161,15 @@ func TestEveryContainerAndLinkGivesTheSameLine(t *testing.T) {
 		"gzipped pcap":   gzipped(raw(ip)),
 		"gzipped pcapng": gzipped(ng.Bytes()),
 		"second section, second interface, binary ticks and an offset": slices.Concat(
-			section(le), rawInterface(le), section(be), block(be, blockInterface, uint64(1)<<48), block(be, 0xbad, uint32(1)),
+			section(le), rawInterface(le), section(be), block(be, blockInterface, uint64(1)<<48),
+			block(be, 0xbad, uint32(1)),
 			rawInterface(be, [2]uint16{9, 1}, [4]byte{0x81}, [2]uint16{14, 8}, int64(1)),
 			block(be, blockEnhanced, [5]uint32{1, 0, 1, n, n}, ip)),
-		"old packet block": slices.Concat(section(le), rawInterface(le), block(le, blockOldPacket, [5]uint32{9 << 16, 0, 1.5e6, n, n}, ip)),
+		"old packet block": slices.Concat(section(le), rawInterface(le),
+			block(le, blockOldPacket, [5]uint32{9 << 16, 0, 1.5e6, n, n}, ip)),
 	} {
-		assert.Equal(t, "    1   0.000000 192.0.2.1 > 192.0.2.2 RC_SEND_ONLY qp=0x11 psn=7 len=5\n", printed(t, file, Text), name)
+		assert.Equal(t, "    1   0.000000 192.0.2.1 > 192.0.2.2 RC_SEND_ONLY qp=0x11 psn=7 len=5\n",
+			printed(t, file, Text), name)
 		assert.Equal(t, "1970-01-01T00:00:01.5Z", objects(t, file)[0]["time"], name)
 	}
 
@@ -199,7 +203,8 @@ func TestOtherTrafficIsCounted(t *testing.T) {
 	var out strings.Builder
 	skipped, err := Capture(&out, bytes.NewReader(raw(dns, nil, send(1)[:30], short, send(1))), Text)
 	require.NoError(t, err)
-	assert.Equal(t, "skipped 4 frames: 2 not RoCEv2, 1 captured without a whole BTH, 1 on port 4791 with a bad length", skipped.String())
+	assert.Equal(t, "skipped 4 frames: 2 not RoCEv2, 1 captured without a whole BTH, 1 on port 4791 with a bad length",
+		skipped.String())
 	assert.Regexp(t, `^ +5 [^\n]*\n$`, out.String())
 
 	skipped, err = Capture(io.Discard, bytes.NewReader(pcap(le, time.Microsecond, 197, send(1))), Text)
@@ -226,12 +231,14 @@ func TestRetransmissions(t *testing.T) {
 		frames [][]byte
 		want   []int
 	}{
-		"across the wrap":            {[][]byte{send(last), send(0), send(last), send(0), send(1)}, []int{3, 4}},
-		"a corrupt PSN is not news":  {[][]byte{send(0), wildPSN, send(1), send(2)}, nil},
-		"far behind is a new start":  {[][]byte{send(1 << 20), send(0), send(1)}, nil},
-		"a new connection":           {[][]byte{send(0), connect(1), send(0), connect(1), send(0)}, []int{4, 5}},
-		"the next READ of a range":   {[][]byte{read(0, 0, 4096), read(4, 4096, 4096), read(8, 4096, 4096)}, nil},
-		"the tail of a READ":         {[][]byte{read(0, 0, 4096), read(3, 3072, 1024), read(2, 2048, 2048)}, []int{2, 3}},
+		"across the wrap":           {[][]byte{send(last), send(0), send(last), send(0), send(1)}, []int{3, 4}},
+		"a corrupt PSN is not news": {[][]byte{send(0), wildPSN, send(1), send(2)}, nil},
+		"far behind is a new start": {[][]byte{send(1 << 20), send(0), send(1)}, nil},
+		"a new connection":          {[][]byte{send(0), connect(1), send(0), connect(1), send(0)}, []int{4, 5}},
+		"the next READ of a range":  {[][]byte{read(0, 0, 4096), read(4, 4096, 4096), read(8, 4096, 4096)}, nil},
+		"the tail of a READ": {
+			[][]byte{read(0, 0, 4096), read(3, 3072, 1024), read(2, 2048, 2048)}, []int{2, 3},
+		},
 		"a new READ inside the last": {[][]byte{read(0, 0, 4096), read(4, 8, 8)}, nil},
 	} {
 		assert.Equal(t, c.want, marked(printed(t, raw(c.frames...), Text), "[retransmission]"), name)
@@ -255,8 +262,11 @@ func TestACutFileGivesWhatItHoldsAndSaysSo(t *testing.T) {
 		file   []byte
 		record int
 	}{
-		"pcap":   {raw(send(1), send(2)), 16 + int(n)},
-		"pcapng": {slices.Concat(section(le), block(le, blockInterface, uint64(linkRaw)), enhanced(1), enhanced(2)), len(enhanced(2))},
+		"pcap": {raw(send(1), send(2)), 16 + int(n)},
+		"pcapng": {
+			slices.Concat(section(le), block(le, blockInterface, uint64(linkRaw)), enhanced(1), enhanced(2)),
+			len(enhanced(2)),
+		},
 	} {
 		for cut := 1; cut < c.record; cut++ {
 			var out strings.Builder
@@ -274,12 +284,13 @@ func TestACutFileGivesWhatItHoldsAndSaysSo(t *testing.T) {
 
 func TestBadFiles(t *testing.T) {
 	for want, file := range map[string][]byte{
-		"empty":                nil,
-		"not a pcap":           []byte("00000000 00000000"),
-		"past the limit":       append(raw(), pack(le, [4]uint32{2: 1<<32 - 1})...),
-		"names interface 0":    append(section(le), block(le, blockEnhanced, [5]uint32{})...),
-		"its size as both":     append(section(le), pack(le, [3]uint32{9, 12, 16})...),
-		"time resolution 0x14": append(section(le), block(le, blockInterface, uint64(1), [2]uint16{9, 1}, uint8(20))...),
+		"empty":             nil,
+		"not a pcap":        []byte("00000000 00000000"),
+		"past the limit":    append(raw(), pack(le, [4]uint32{2: 1<<32 - 1})...),
+		"names interface 0": append(section(le), block(le, blockEnhanced, [5]uint32{})...),
+		"its size as both":  append(section(le), pack(le, [3]uint32{9, 12, 16})...),
+		"time resolution 0x14": append(section(le),
+			block(le, blockInterface, uint64(1), [2]uint16{9, 1}, uint8(20))...),
 	} {
 		_, err := Capture(io.Discard, bytes.NewReader(file), Text)
 		assert.ErrorContains(t, err, want)
@@ -301,15 +312,18 @@ func TestALiveCaptureIsPrintedAsItComes(t *testing.T) {
 
 func TestOnePacket(t *testing.T) {
 	p := request(roce.SendOnlyInvalidate, 3)
-	p.Opcode, p.SRQ, p.InvalidateRKey, p.PKey, p.Solicited, p.TrafficClass = roce.XRC.Opcode(roce.SendOnlyInvalidate), 5, 6, 0x8001, true, 3
-	assert.Equal(t, "XRC_SEND_ONLY_INV qp=0x11 psn=3 srq=0x5 invalidate_rkey=0x6 len=0 pkey=0x8001 solicited ecn_ce", Transport(p.Append(nil)))
+	p.Opcode, p.SRQ, p.InvalidateRKey = roce.XRC.Opcode(roce.SendOnlyInvalidate), 5, 6
+	p.PKey, p.Solicited, p.TrafficClass = 0x8001, true, 3
+	assert.Equal(t, "XRC_SEND_ONLY_INV qp=0x11 psn=3 srq=0x5 invalidate_rkey=0x6 len=0 pkey=0x8001 solicited ecn_ce",
+		Transport(p.Append(nil)))
 	assert.Equal(t, "4 bytes, not RoCEv2", Packet([]byte("junk")))
 }
 
 func FuzzCapture(f *testing.F) {
 	f.Add(readFile(f, captures, "udaddy-sidr.pcap"))
 	f.Add(readFile(f, captures, "send-imm.pcap"))
-	f.Add(slices.Concat(section(be), block(be, blockInterface, uint64(linkRaw)<<48), block(be, blockSimple, uint32(52), send(1))))
+	f.Add(slices.Concat(section(be), block(be, blockInterface, uint64(linkRaw)<<48),
+		block(be, blockSimple, uint32(52), send(1))))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		var text, lines strings.Builder
 		_, _ = Capture(&text, bytes.NewReader(file), Text)
@@ -324,5 +338,6 @@ func FuzzCapture(f *testing.F) {
 
 // requirePrintable allows only ASCII, and the µ of our own times.
 func requirePrintable(t *testing.T, text string) {
-	require.False(t, strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && r != 'µ' && (r < ' ' || r > '~') }), "%q", text)
+	require.False(t, strings.ContainsFunc(text,
+		func(r rune) bool { return r != '\n' && r != 'µ' && (r < ' ' || r > '~') }), "%q", text)
 }

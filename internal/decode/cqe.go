@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -10,31 +11,19 @@ import (
 
 const cqeKind = "mlx5 CQE"
 
-// Bytes of a CQE that no verb shows. UCX prints the first two as hw_synd.
+// Offsets in a CQE of what no verb shows. UCX prints hw_err_synd and its type as hw_synd.
 const (
+	cqeTimestamp        = 48
 	cqeHardwareSyndrome = 52
 	cqeHardwareType     = 53
 	cqeSignature        = 62
 )
 
-var syndromeCauses = map[mlx5.Syndrome]string{
-	mlx5.SyndromeLocalLength:          "the message is longer than its receive, or than the port allows",
-	mlx5.SyndromeLocalQPOperation:     "the WQE is malformed, or wrong for its QP",
-	mlx5.SyndromeLocalProtection:      "a local SGE has a wrong lkey, range, access right or protection domain",
-	mlx5.SyndromeFlushed:              "the QP was already in the error state; an earlier completion or event has the cause",
-	mlx5.SyndromeWindowBind:           "the window, or the region behind it, does not allow this bind",
-	mlx5.SyndromeBadResponse:          "the responder sent a packet that the requester did not expect",
-	mlx5.SyndromeLocalAccess:          "a WRITE with immediate from the peer named memory that it may not write",
-	mlx5.SyndromeRemoteInvalidRequest: "the responder's QP does not allow the operation, its receive is too small, or the MTUs differ",
-	mlx5.SyndromeRemoteAccess:         "the rkey is wrong or gone, or does not cover the range or the operation",
-	mlx5.SyndromeRemoteOperation:      "the responder could not finish, usually because its receive has a bad SGE",
-	mlx5.SyndromeRetryExceeded:        "the peer is gone, unreachable or not ready, or its QP number, PSN or GID is wrong",
-	mlx5.SyndromeRNRRetryExceeded:     "the responder posted no receive in time",
-	mlx5.SyndromeRemoteAborted:        "the peer gave up the operation",
-}
-
 // CQE explains a 64-byte mlx5 CQE.
-func CQE(b []byte) Entry {
+func CQE(b []byte) Entry { return cqeOf(b, 0) }
+
+// cqeOf is CQE for a queue whose number may be known. The errors of an Ethernet receive queue lack it.
+func cqeOf(b []byte, queue uint32) Entry {
 	e := Entry{Kind: cqeKind, Summary: count(len(b), "byte")}
 	if len(b) != mlx5.CQESize {
 		e.Problem = fmt.Errorf("a CQE has %d bytes", mlx5.CQESize)
@@ -46,18 +35,26 @@ func CQE(b []byte) Entry {
 	e.add("owner", c.Owner)
 	switch {
 	case c.Opcode == mlx5.CQEInvalid:
-		e.Summary, e.doubtful = "an empty slot, which the card has not written", c.Format != mlx5.CQEPlain || c.Solicited
+		e.Summary = "an empty slot, which the card has not written"
+		e.doubtful = c.Format != mlx5.CQEPlain || c.Solicited
 		return e
 	case c.Format == mlx5.CQECompressed && !c.Opcode.IsError():
 		e.Summary, e.doubtful = "a block of compressed CQEs", true
 		e.note("its entries make sense only with the title CQE before it, and are not decoded")
 		return e
-	case c.QPN == 0 && c.Opcode != mlx5.CQEResize:
+	case c.Opcode == mlx5.CQESignatureError:
+		e.addSignatureError(&c)
+		return e
+	case c.QPN == 0 && queue == 0 && c.Opcode != mlx5.CQEResize && c.VendorSyndrome != mlx5.VendorRecvKey:
 		e.Problem = errors.New("the QP number is 0, so this is hardly a CQE: are rows missing, or two dumps mixed?")
 	}
 
 	request := c.Opcode == mlx5.CQERequest || c.Opcode == mlx5.CQERequestError
 	e.Summary = fmt.Sprintf("%v on QP %v, WQE %d", c.Opcode, hex32(c.QPN), c.Counter)
+	if c.QPN == 0 && queue != 0 {
+		e.Summary = fmt.Sprintf("%v on queue %v, WQE %d", c.Opcode, hex32(queue), c.Counter)
+		e.note("the queue's number is from the title")
+	}
 	if request {
 		e.Summary += fmt.Sprintf(" (%v)", c.WQEOpcode)
 		e.explain("wqe_opcode", hex32(c.WQEOpcode), c.WQEOpcode.String())
@@ -66,9 +63,9 @@ func CQE(b []byte) Entry {
 	e.add("wqe_counter", c.Counter)
 	e.add("srqn_uidx", hex32(c.UserIndex))
 	if c.Opcode.IsError() {
-		e.Summary += ": " + e.addSyndromes(c.Syndrome, c.VendorSyndrome)
-		e.add("hw_err_synd", hex32(b[cqeHardwareSyndrome]))
-		e.add("hw_synd_type", b[cqeHardwareType]>>4)
+		f := failure{c.Syndrome, c.VendorSyndrome, c.WQEOpcode}
+		e.Summary += ": " + e.addFailure(f)
+		e.addHardwareSyndrome(f, b[cqeHardwareSyndrome], b[cqeHardwareType]>>4)
 	} else {
 		e.addCompletion(&c, b, request)
 	}
@@ -77,25 +74,37 @@ func CQE(b []byte) Entry {
 	return e
 }
 
-// addSyndromes returns the status that the program saw.
-func (e *Entry) addSyndromes(s mlx5.Syndrome, vendor mlx5.VendorSyndrome) string {
-	status := cq.StatusOf(s)
-	meaning := fmt.Sprintf("%v (status %d)", status, status)
-	if cause, ok := syndromeCauses[s]; ok {
-		e.explain("syndrome", hex32(s), meaning+": "+cause)
-	} else {
-		e.explain("syndrome", hex32(s), meaning+": libmlx5 knows no such syndrome")
+func (e *Entry) addSignatureError(c *mlx5.CQE) {
+	s, domain := &c.Signature, "on the wire"
+	if s.InMemory {
+		domain = "in memory"
 	}
-	e.explain("vendor_err_synd", hex32(vendor), vendorMeaning(vendor))
-	return meaning
+	wrong := list(choice{s.Syndrome&mlx5.BadGuard != 0, "guard"},
+		choice{s.Syndrome&mlx5.BadAppTag != 0, "application tag"},
+		choice{s.Syndrome&mlx5.BadRefTag != 0, "reference tag"})
+	e.doubtful = wrong == "" || s.Key == 0
+	e.Summary = fmt.Sprintf("%v on key %v: wrong %s %s, at offset %d",
+		c.Opcode, hex32(s.Key), cmp.Or(wrong, "signature"), domain, s.Offset)
+	e.add("qpn", hex32(c.QPN))
+	e.add("mkey", hex32(s.Key))
+	e.explain("syndrome", hex32(s.Syndrome), wrong)
+	e.add("domain", domain)
+	e.explain("expected", hex64(s.Expected), "what the card computed")
+	e.explain("actual", hex64(s.Actual), "what followed the block")
+	e.add("sig_err_offset", hex64(s.Offset))
 }
 
-func vendorMeaning(v mlx5.VendorSyndrome) string {
-	// String gives "0x81 (meaning)", or the number alone.
-	if text, number := v.String(), len("0x81"); len(text) > number {
-		return text[number+len(" (") : len(text)-len(")")]
-	}
-	return "no public meaning"
+func (e *Entry) addFrame(f *mlx5.FrameInfo) {
+	l3, l4 := f.Flags&mlx5.FrameL3, f.Flags&mlx5.FrameL4
+	e.add("rss_hash_result", hex32(f.Hash))
+	e.add("check_sum", hex32(f.Checksum))
+	e.explain("hds_ip_ext", hex32(f.Flags>>8), list(choice{f.Flags&mlx5.FrameL2OK != 0, "L2 good"},
+		choice{f.Flags&mlx5.FrameL3OK != 0, "L3 good"}, choice{f.Flags&mlx5.FrameL4OK != 0, "L4 good"}))
+	e.explain("l4_hdr_type_etc", hex32(uint8(f.Flags)), list(
+		choice{l3 == mlx5.FrameIPv4, "IPv4"}, choice{l3 == mlx5.FrameIPv6, "IPv6"},
+		choice{l4 == mlx5.FrameUDP, "UDP"}, choice{l4 != 0 && l4 != mlx5.FrameUDP, "TCP"},
+		choice{f.Flags&mlx5.FrameVLANStripped != 0, "VLAN stripped"}))
+	e.add("vlan_info", hex32(f.VLAN))
 }
 
 func (e *Entry) addCompletion(c *mlx5.CQE, b []byte, request bool) {
@@ -110,8 +119,12 @@ func (e *Entry) addCompletion(c *mlx5.CQE, b []byte, request bool) {
 		e.explain("imm_inval_pkey", hex32(c.Imm), "the invalidated rkey")
 	}
 	if !request && c.Format != mlx5.CQEScatter32 {
-		e.explain("flags", hex32(c.Network), list(choice{c.Network == mlx5.CQEIPv4, "IPv4 header"}, choice{c.Network == mlx5.CQEIPv6, "IPv6 header"}))
+		e.explain("flags", hex32(c.Network), list(
+			choice{c.Network == mlx5.CQEIPv4, "IPv4 header"}, choice{c.Network == mlx5.CQEIPv6, "IPv6 header"}))
 		e.add("rqpn", hex32(c.SrcQP))
+	}
+	if !request && c.Frame != (mlx5.FrameInfo{}) {
+		e.addFrame(&c.Frame)
 	}
 	e.add("solicited", c.Solicited)
 	e.explain("format", uint8(c.Format), list(
@@ -130,6 +143,8 @@ func unusual(c *mlx5.CQE, b []byte) bool {
 		return cq.StatusOf(c.Syndrome) == cq.GeneralError
 	}
 	// An error CQE has little but zeros where others have a length and a time.
-	noLength := c.Len == 0 && zero(b[48:cqeHardwareSyndrome]) && cq.StatusOf(mlx5.Syndrome(b[cqeHardwareSyndrome])) != cq.GeneralError
-	return noLength || c.Opcode > mlx5.CQEResize || c.Len > twoGiB || c.Opcode == mlx5.CQERequest && !c.WQEOpcode.Valid()
+	noLength := c.Len == 0 && zero(b[cqeTimestamp:cqeHardwareSyndrome]) &&
+		cq.StatusOf(mlx5.Syndrome(b[cqeHardwareSyndrome])) != cq.GeneralError
+	return noLength || c.Opcode > mlx5.CQEResize || c.Len > twoGiB ||
+		c.Opcode == mlx5.CQERequest && !c.WQEOpcode.Valid()
 }

@@ -15,7 +15,8 @@ type Entry struct {
 	Notes   []string
 	Problem error // why a card would refuse it, or why it is not whole
 
-	doubtful bool // possible, but more likely misread
+	doubtful bool   // possible, but more likely misread
+	wqe      *Entry // the WQE that failed, if a logged error describes it
 }
 
 // A Field is a value under the name that mlx5dv.h or mlx4dv.h gives it.

@@ -44,10 +44,13 @@ func (h *history) repeats(p *packet) bool {
 		return h.repeatsMessage(p)
 	}
 	service, op := p.Opcode.Service(), p.Opcode.Operation()
-	if service != roce.RC && service != roce.XRC || !p.Opcode.Valid() || op == roce.Ack {
+	if service != roce.RC && service != roce.XRC && !p.isDC() || !p.Opcode.Valid() || op == roce.Ack {
 		return false
 	}
 	key := flow{p.Src, p.Dst, p.DestQP, op.IsResponse()}
+	if p.isDC() && !key.responses {
+		key.qp = p.DC.Source // the PSNs are the initiator's, whichever responder it has
+	}
 	last, known := h.flows.get(key)
 	ahead := p.PSN.Sub(last.psn)
 	switch {
@@ -93,7 +96,8 @@ func (h *history) repeatsMessage(p *packet) bool {
 type recent[K comparable, V any] struct{ young, old map[K]V }
 
 func (r *recent[K, V]) get(k K) (v V, ok bool) {
-	if v, ok = r.young[k]; !ok {
+	v, ok = r.young[k]
+	if !ok {
 		v, ok = r.old[k]
 	}
 	return v, ok

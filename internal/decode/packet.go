@@ -9,7 +9,11 @@ import (
 	"github.com/rxed/rxed/roce"
 )
 
-const bthLen = 12
+const (
+	bthLen = 12
+	// The specification leaves the opcodes from this one on to manufacturers.
+	firstVendorOpcode = 0xc0
+)
 
 // A packet is as much as can be read of a RoCEv2 packet whose BTH is whole.
 type packet struct {
@@ -19,6 +23,7 @@ type packet struct {
 	truncated bool         // by the capture
 	icrcOK    bool
 	malformed string
+	foreign   bool // its opcode is some manufacturer's own
 	message   *cm.Message
 
 	retransmission bool
@@ -61,9 +66,11 @@ func (p *packet) read(ip []byte) skipReason {
 	sent := int(be.Uint16(ip[p.Len()-4:])) - udpLen
 	rest, pad, err := p.DecodeHeaders(datagram)
 	switch length := sent - (len(datagram) - len(rest)) - pad - roce.ICRCLen; {
+	case errors.Is(err, roce.ErrOpcode) && p.Opcode >= firstVendorOpcode:
+		p.foreign = true
 	case errors.Is(err, roce.ErrOpcode):
 		p.malformed = "unknown opcode"
-	case err != nil && p.truncated:
+	case err != nil && p.truncated: // the capture kept too little to tell
 	case err != nil || length < 0:
 		p.malformed = "too short for its headers"
 	default:
@@ -93,10 +100,62 @@ func (p *packet) readPayload(sent int) {
 
 func (p *packet) has(h roce.Headers) bool { return p.headers&h != 0 }
 
-func (p *packet) nak() bool { return p.has(roce.HasAETH) && !p.AETH.Syndrome.IsAck() }
+// isDC reports whether the packet has a DC header that could be read.
+func (p *packet) isDC() bool { return p.length >= 0 && p.Opcode.Service() == roce.DC }
+
+// nak returns what a negative acknowledgement says, or nothing.
+func (p *packet) nak() string {
+	switch {
+	case !p.has(roce.HasAETH) || p.AETH.Syndrome.IsAck() || p.Connect.Accepted:
+		return ""
+	case p.isDC() && p.AETH.Syndrome == roce.DCConnection:
+		return fmt.Sprintf("NAK (DC connection refused: %v)", roce.Refusal(p.AETH.MSN))
+	}
+	return p.AETH.Syndrome.String()
+}
+
+func (p *packet) dcFields() (f fields) {
+	f.add("src_qp", hex32(p.DC.Source))
+	f.add("dct", hex32(p.DC.Target))
+	if p.Opcode.Operation() != roce.Connect {
+		f.add("session", hex32(p.DC.Session))
+		return f
+	}
+	f.add("dc_key", hex64(p.Connect.AccessKey))
+	if p.Connect.Reconnect {
+		f.add("next_psn", p.Connect.NextPSN)
+	}
+	return f
+}
+
+func (p *packet) atomicFields() (f fields) {
+	op := p.Opcode.Operation()
+	f.add("addr", hex64(p.AtomicETH.Addr))
+	f.add("rkey", hex32(p.AtomicETH.RKey))
+	if op == roce.FetchAdd || op == roce.MaskedFetchAdd {
+		f.add("add", hex64(p.AtomicETH.SwapAdd))
+	} else {
+		f.add("compare", hex64(p.AtomicETH.Compare))
+		f.add("swap", hex64(p.AtomicETH.SwapAdd))
+	}
+	switch op {
+	case roce.MaskedFetchAdd:
+		f.add("boundaries", hex64(p.Masks.SwapAdd))
+	case roce.MaskedCompareSwap:
+		f.add("compare_mask", hex64(p.Masks.Compare))
+		f.add("swap_mask", hex64(p.Masks.SwapAdd))
+	}
+	if op.IsMasked() {
+		f.add("size", p.Masks.Size)
+	}
+	return f
+}
 
 // extended lists the fields of the extended headers.
 func (p *packet) extended() (f fields) {
+	if p.isDC() {
+		f = p.dcFields()
+	}
 	if p.has(roce.HasDETH) {
 		f.add("src_qp", hex32(p.DETH.SrcQP))
 		f.add("qkey", hex32(p.DETH.QKey))
@@ -110,14 +169,7 @@ func (p *packet) extended() (f fields) {
 		f.add("dma_len", p.RETH.Len)
 	}
 	if p.has(roce.HasAtomicETH) {
-		f.add("addr", hex64(p.AtomicETH.Addr))
-		f.add("rkey", hex32(p.AtomicETH.RKey))
-		if p.Opcode.Operation() == roce.FetchAdd {
-			f.add("add", hex64(p.AtomicETH.SwapAdd))
-		} else {
-			f.add("compare", hex64(p.AtomicETH.Compare))
-			f.add("swap", hex64(p.AtomicETH.SwapAdd))
-		}
+		f = append(f, p.atomicFields()...)
 	}
 	if p.has(roce.HasAETH) {
 		f.add("syndrome", hex32(p.AETH.Syndrome))
@@ -138,7 +190,6 @@ func (p *packet) extended() (f fields) {
 func (p *packet) String() string { return fmt.Sprintf("%v > %v %s", p.Src, p.Dst, p.transport()) }
 
 func (p *packet) transport() string {
-	const congestionExperienced = 3 // in the ECN bits
 	var b strings.Builder
 	if p.message != nil {
 		b.WriteString("CM " + p.message.String())
@@ -157,8 +208,10 @@ func (p *packet) transport() string {
 	for _, word := range chosen(
 		choice{p.AckReq, "ack_req"},
 		choice{p.Solicited, "solicited"},
-		choice{p.TrafficClass&3 == congestionExperienced, "ecn_ce"},
-		choice{p.nak(), "[" + p.AETH.Syndrome.String() + "]"},
+		choice{p.ECN() == roce.CongestionExperienced, "ecn_ce"},
+		choice{p.Connect.Accepted, "[connected]"},
+		choice{p.nak() != "", "[" + p.nak() + "]"},
+		choice{p.foreign, "[a manufacturer's opcode]"},
 		choice{p.retransmission, "[retransmission]"},
 		choice{p.truncated, "[truncated]"},
 		choice{!p.truncated && !p.icrcOK, "[bad ICRC]"},
@@ -190,8 +243,11 @@ func (p *packet) object() fields {
 	if p.length >= 0 {
 		f.add("len", p.length)
 	}
-	if p.nak() {
-		f.add("nak", p.AETH.Syndrome.String())
+	if nak := p.nak(); nak != "" {
+		f.add("nak", nak)
+	}
+	if p.Connect.Accepted {
+		f.add("connected", true)
 	}
 	if p.message != nil {
 		f.add("cm", p.message.Kind.String())

@@ -6,17 +6,9 @@ import (
 	"io"
 	"slices"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/rxed/rxed/cq"
 	"github.com/rxed/rxed/mlx4"
 	"github.com/rxed/rxed/mlx5"
-)
-
-// A log is read whole, up to these limits.
-const (
-	maxPaste = 16 << 20
-	maxLines = 250_000
 )
 
 // Layout is the kind of queue that a WQE is for.
@@ -24,12 +16,14 @@ type Layout string
 
 // The layouts.
 const (
-	RC   Layout = "rc"
-	UC   Layout = "uc"
-	UD   Layout = "ud"
-	XRC  Layout = "xrc"
-	Recv Layout = "recv"
-	SRQ  Layout = "srq"
+	RC       Layout = "rc"
+	UC       Layout = "uc"
+	UD       Layout = "ud"
+	XRC      Layout = "xrc"
+	DC       Layout = "dc"
+	Ethernet Layout = "eth"
+	Recv     Layout = "recv"
+	SRQ      Layout = "srq"
 )
 
 // Driver is the family of card that a WQE is for.
@@ -58,95 +52,117 @@ type PasteOptions struct {
 	Words  WordOrder
 }
 
-// PastedCQEs explains the CQEs in a log. It returns those that it could read
-// even if others give an error.
-func PastedCQEs(r io.Reader, o PasteOptions) ([]Entry, error) {
+// PastedCQEs explains the CQEs in a log, and the failed completions that it gives
+// in words. It emits those that it can read even if others give an error.
+func PastedCQEs(r io.Reader, o PasteOptions, emit func(Entry)) error {
 	lines, err := readLog(r)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	entries, err := o.readDumps(lines, cqeSubject, cqesIn)
-	entries = append(entries, loggedSyndromes(lines, entries)...)
-	if len(entries) == 0 && err == nil {
-		err = errors.New("found no CQE: expected 64 bytes in hexadecimal, such as four rows of four words, or a line with a syndrome and a vendor syndrome")
-	}
-	return entries, err
-}
-
-// PastedWQEs is PastedCQEs for WQEs.
-func PastedWQEs(r io.Reader, o PasteOptions) ([]Entry, error) {
-	lines, err := readLog(r)
-	if err != nil {
-		return nil, err
-	}
-	entries, err := o.readDumps(lines, wqeSubject, o.wqesIn)
-	if len(entries) == 0 && err == nil {
-		err = errors.New("found no WQE: expected rows of 16 bytes in hexadecimal")
-		if len(loggedSyndromes(lines, nil)) > 0 {
-			err = fmt.Errorf("%w; --cqe explains the syndromes in this log", err)
+	found, dumped := false, map[string]bool{}
+	other, err := o.readDumps(lines, cqeSubject, cqesIn, func(e Entry) {
+		found, dumped[e.failureKey()] = true, true
+		emit(e)
+	})
+	loggedErrors(lines, func(e Entry) {
+		if !dumped[e.failureKey()] {
+			found = true
+			emit(e)
 		}
+	})
+	switch {
+	case found || err != nil:
+		return err
+	case other != nil:
+		return fmt.Errorf("dump at line %d: its title says that it is a WQE: use --wqe", other.line)
 	}
-	return entries, err
+	return errors.New("found no CQE: expected 64 bytes in hexadecimal, such as four rows of four words, " +
+		"or a failed completion as UCX, NCCL, perftest or Linux words it")
 }
 
-func readLog(r io.Reader) ([]logLine, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxPaste+1))
+// failureKey is the same for an error that a log has both as a dump and in words.
+func (e *Entry) failureKey() string {
+	syndrome, isCQE := e.value("syndrome").(hex32)
+	if status, ok := e.value("status").(int); ok && !isCQE {
+		syndrome = hex32(cq.Status(status).Syndrome())
+	}
+	return fmt.Sprint(syndrome, e.value("vendor_err_synd"))
+}
+
+// PastedWQEs is PastedCQEs for WQEs, and for those that UCX describes in words.
+func PastedWQEs(r io.Reader, o PasteOptions, emit func(Entry)) error {
+	lines, err := readLog(r)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if len(text) > maxPaste {
-		return nil, fmt.Errorf("the text is past the limit of %d MiB: cut out the part with the dump", maxPaste>>20)
+	found, hasErrors := false, false
+	other, err := o.readDumps(lines, wqeSubject, o.wqesIn, func(e Entry) {
+		found = true
+		emit(e)
+	})
+	loggedErrors(lines, func(e Entry) {
+		hasErrors = true
+		if e.wqe != nil {
+			found = true
+			emit(*e.wqe)
+		}
+	})
+	switch {
+	case found || err != nil:
+		return err
+	case other != nil:
+		return fmt.Errorf("dump at line %d: its title says that it is a CQE: use --cqe", other.line)
 	}
-	lines := splitLines(string(text), maxLines+1)
-	if len(lines) > maxLines && lines[maxLines].text != "" {
-		return nil, fmt.Errorf("the text is past the limit of %d lines: cut out the part with the dump", maxLines)
-	}
-	return untangle(lines), nil
+	return errors.New("found no WQE: expected rows of 16 bytes in hexadecimal" +
+		list(choice{hasErrors, "; --cqe explains the syndromes in this log"}))
 }
 
-func (o *PasteOptions) readDumps(lines []logLine, want subject, read func(*dump) ([]Entry, error)) (entries []Entry, err error) {
+// A dumpReader yields a dump's entries, for as long as they are wanted.
+type dumpReader func(d *dump, yield func(Entry) (more bool)) error
+
+// readDumps reads the dumps that may be of one subject, and returns one that is titled as the other.
+func (o PasteOptions) readDumps(lines []logLine, want subject, read dumpReader, emit func(Entry)) (*dump, error) {
 	var errs []error
 	var other *dump
 	for _, d := range findDumps(lines) {
 		if d.subject != anySubject && d.subject != want {
 			other = d
-			continue
-		}
-		if d.err != nil {
+		} else if d.err != nil {
 			errs = append(errs, d.err)
-			continue
-		}
-		more, err := o.readDump(d, read)
-		if entries = append(entries, more...); err != nil {
+		} else if err := o.readDump(d, read, emit); err != nil {
 			errs = append(errs, fmt.Errorf("dump at line %d: %w", d.line, err))
 		}
 	}
-	if other != nil && len(entries)+len(errs) == 0 {
-		return nil, fmt.Errorf("dump at line %d: its title says that it is %s", other.line,
-			map[subject]string{cqeSubject: "a CQE: use --cqe", wqeSubject: "a WQE: use --wqe"}[other.subject])
-	}
-	return entries, errors.Join(errs...)
+	return other, errors.Join(errs...)
 }
 
-func (o *PasteOptions) readDump(d *dump, read func(*dump) ([]Entry, error)) ([]Entry, error) {
-	const ask = "pass --words little if they are as an x86 or Arm host loads them, or --words big if they are in memory's order"
+func (o PasteOptions) readDump(d *dump, read dumpReader, emit func(Entry)) error {
+	const ask = "pass --words little if they are as an x86 or Arm host loads them, " +
+		"or --words big if they are in memory's order"
 	switch {
-	case d.width == 1 || o.Words == BigEndian:
-		return read(d)
+	case d.width == 1 || o.Words == BigEndian: // the bytes are in order
 	case o.Words == LittleEndian:
-		return read(d.swapped())
+		d = d.swapped()
 	case d.hostOrder:
-		return nil, errors.New("gdb, od and hexdump print words in their host's byte order, which the dump does not give: " + ask)
+		return errors.New("gdb, od and hexdump print words in their host's byte order, " +
+			"which the dump does not give: " + ask)
+	case d.width <= 8 && !believable(d, read) && believable(d.swapped(), read):
+		return errors.New("the words make sense only with their bytes reversed: " + ask)
 	}
-	entries, err := read(d)
-	if d.width <= 8 && !believable(entries, err) && believable(read(d.swapped())) {
-		return nil, errors.New("the words make sense only with their bytes reversed: " + ask)
-	}
-	return entries, err
+	return read(d, func(e Entry) bool {
+		emit(e)
+		return true
+	})
 }
 
-func believable(entries []Entry, err error) bool {
-	return err == nil && !slices.ContainsFunc(entries, func(e Entry) bool { return e.Problem != nil || e.doubtful })
+// believable judges a dump by its first entries.
+func believable(d *dump, read dumpReader) bool {
+	left, sound := 64, true
+	err := read(d, func(e Entry) bool {
+		left, sound = left-1, e.Problem == nil && !e.doubtful
+		return sound && left > 0
+	})
+	return err == nil && sound
 }
 
 func (d *dump) swapped() *dump {
@@ -158,11 +174,12 @@ func (d *dump) swapped() *dump {
 	return &s
 }
 
-func cqesIn(d *dump) (entries []Entry, err error) {
+func cqesIn(d *dump, yield func(Entry) bool) error {
 	const size = mlx5.CQESize
 	if len(d.data)%size != 0 {
-		return nil, fmt.Errorf("it has %s, and an mlx5 CQE has %d: is a row missing or damaged?%s",
-			count(len(d.data), "byte"), size, list(choice{len(d.data) == size/2, " (mlx4's 32-byte CQEs are not decoded)"}))
+		return fmt.Errorf("it has %s, and an mlx5 CQE has %d: is a row missing or damaged?%s",
+			count(len(d.data), "byte"), size,
+			list(choice{len(d.data) == size/2, " (mlx4's 32-byte CQEs are not decoded)"}))
 	}
 	for b := d.data; len(b) > 0; b = b[size:] {
 		// A 128-byte entry has data or padding, and then the CQE. No titled dump is that long.
@@ -170,50 +187,70 @@ func cqesIn(d *dump) (entries []Entry, err error) {
 		if len(b) > size && d.subject == anySubject {
 			next.Decode(b[size:])
 		}
+		var e Entry
 		scattered := next.Format == mlx5.CQEScatter64 && !next.Opcode.IsError()
-		if !scattered && (next.QPN == 0 || !zero(b[:size])) {
-			entries = append(entries, CQE(b[:size]))
-			continue
+		if scattered || next.QPN != 0 && zero(b[:size]) {
+			e = CQE(b[size : 2*size])
+			e.note("this is the second half of a 128-byte entry")
+			if scattered {
+				e.addBytes("data", b[:min(next.Len, size)])
+			}
+			b = b[size:]
+		} else {
+			e = cqeOf(b[:size], d.queue)
 		}
-		e := CQE(b[size : 2*size])
-		if e.note("this is the second half of a 128-byte entry"); scattered {
-			e.addBytes("data", b[:min(next.Len, size)])
+		if !yield(e) {
+			break
 		}
-		entries, b = append(entries, e), b[size:]
 	}
-	return entries, nil
+	return nil
 }
 
-func (o *PasteOptions) wqesIn(d *dump) (entries []Entry, err error) {
-	if len(d.data)%mlx5.SegmentSize != 0 {
-		return nil, fmt.Errorf("it has %s, and a WQE has a multiple of %d: is a row damaged?", count(len(d.data), "byte"), mlx5.SegmentSize)
+func (o PasteOptions) wqesIn(d *dump, yield func(Entry) bool) error {
+	switch {
+	case len(d.data)%mlx5.SegmentSize != 0:
+		return fmt.Errorf("it has %s, and a WQE has a multiple of %d: is a row damaged?",
+			count(len(d.data), "byte"), mlx5.SegmentSize)
+	case o.Layout == Recv || o.Layout == SRQ:
+		yield(recvWQEIn(d.data, o.Layout))
+		return nil
+	case zero(d.data[:mlx5.SegmentSize]):
+		return errors.New("it starts with 16 zeros, as a CQE does and a WQE cannot: try --cqe")
+	case o.Layout == "" && d.ethernet:
+		o.Layout = Ethernet
 	}
-	switch o.Layout {
-	case Recv:
-		return []Entry{RecvWQE(d.data)}, nil
-	case SRQ:
-		e := RecvWQE(d.data[mlx5.SRQLinkSize:])
-		e.Fields = slices.Insert(e.Fields, 0, Field{Name: "next_wqe_index", Value: mlx5.SRQLink(d.data)})
-		return []Entry{e}, nil
-	}
-	if zero(d.data[:mlx5.SegmentSize]) {
-		return nil, errors.New("it starts with 16 zeros, as a CQE does and a WQE cannot: try --cqe")
-	}
-	for at := 0; ; {
+	for at := 0; at >= 0; {
 		e, size, err := o.readSendWQE(d.data[at:])
 		if err != nil {
-			return entries, err
+			return err
 		}
-		next := d.nextWQE(at, size)
-		if next < 0 && size > 0 {
-			if rest := d.data[min(at+roundUp(size), len(d.data)):]; !zero(rest) {
-				e.note("%s after its last block do not start another WQE of this QP, and are ignored", count(len(rest), "byte"))
-			}
+		rest := d.data[min(at+roundUp(size), len(d.data)):]
+		at = d.nextWQE(at, size)
+		if at < 0 && size > 0 && !zero(rest) {
+			e.note("%s after its last block do not start another WQE of this QP, and are ignored",
+				count(len(rest), "byte"))
 		}
-		if entries, at = append(entries, e), next; at < 0 {
-			return entries, nil
+		if !yield(e) {
+			break
 		}
 	}
+	return nil
+}
+
+func recvWQEIn(b []byte, layout Layout) (e Entry) {
+	const longest = 64 << 10 // far more than a card allows, yet little enough to print
+	ignored := max(len(b)-longest, 0)
+	b = b[:len(b)-ignored]
+	if layout == SRQ {
+		e = RecvWQE(b[mlx5.SRQLinkSize:])
+		e.Fields = slices.Insert(e.Fields, 0, Field{Name: "next_wqe_index", Value: mlx5.SRQLink(b)})
+	} else {
+		e = RecvWQE(b)
+	}
+	if ignored > 0 {
+		e.note("the last %s are ignored", count(ignored, "byte"))
+	}
+	return e
 }
 
 func roundUp(size int) int { return size + -size&(mlx5.BlockSize-1) }

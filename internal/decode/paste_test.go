@@ -16,13 +16,18 @@ import (
 	"github.com/rxed/rxed/mlx5"
 )
 
-type pasteReader func(io.Reader, PasteOptions) ([]Entry, error)
+type pasteReader func(io.Reader, PasteOptions, func(Entry)) error
+
+func (read pasteReader) all(text string, o PasteOptions) (entries []Entry, err error) {
+	err = read(strings.NewReader(text), o, func(e Entry) { entries = append(entries, e) })
+	return entries, err
+}
 
 func sample(t testing.TB, name string) string { return string(readFile(t, "testdata", name)) }
 
 func pasted(t *testing.T, read pasteReader, text string, o PasteOptions) []Entry {
 	t.Helper()
-	entries, err := read(strings.NewReader(text), o)
+	entries, err := read.all(text, o)
 	require.NoError(t, err, text)
 	return entries
 }
@@ -61,9 +66,11 @@ func words(b []byte, prefix string) string {
 }
 
 var (
-	errorCQE = unhex(strings.Repeat("00", 32) + "00000002 00000000 00000000 00000000 00000000 9d008813 0800011a 0007c1d2")
+	errorCQE = unhex(strings.Repeat("00",
+		32) + "00000002 00000000 00000000 00000000 00000000 9d008813 0800011a 0007c1d2")
 	// The inline data reads as hexadecimal in a column of characters.
-	inlineWQE = append(unhex("0000080a 00011a04 00000008 00000000 8000002c"), "ab cd ef 01 cafe babe 0123 40123456789abcdef"...)
+	inlineWQE = append(unhex("0000080a 00011a04 00000008 00000000 8000002c"),
+		"ab cd ef 01 cafe babe 0123 40123456789abcdef"...)
 )
 
 func TestEveryDumpFormatGivesTheSameEntry(t *testing.T) {
@@ -90,21 +97,33 @@ func TestEveryDumpFormatGivesTheSameEntry(t *testing.T) {
 			return fmt.Sprintf("Mar 12 10:11:12 db01 kernel: [ 12.%06d] %08x: % x", o, o, r)
 		}),
 		"time, bytes": each(16, func(_ int, r []byte) string { return fmt.Sprintf("Mar 12 10:11:12 % x", r) }),
-		"old kernel":  each(16, func(o int, r []byte) string { return fmt.Sprintf("[%4d.123456] %s", 998+o/16, groups(r, 4, "%x", " ")) }),
-		"DPDK":        each(16, func(o int, r []byte) string { return fmt.Sprintf("%08X: % X | %s", o, r, characters(r)) }),
-		"kernel text": each(16, func(o int, r []byte) string { return fmt.Sprintf("%08x: % x  %s", o, r, characters(r)) }),
-		"UCX":         each(16, func(_ int, r []byte) string { return "[n:41 :0:41] x.c:17   UCX  DIAG " + groups(r, 4, "%x", ":") }),
+		"old kernel": each(16, func(o int, r []byte) string {
+			return fmt.Sprintf("[%4d.123456] %s", 998+o/16, groups(r, 4, "%x", " "))
+		}),
+		"DPDK": each(16, func(o int, r []byte) string {
+			return fmt.Sprintf("%08X: % X | %s", o, r, characters(r))
+		}),
+		"kernel text": each(16, func(o int, r []byte) string {
+			return fmt.Sprintf("%08x: % x  %s", o, r, characters(r))
+		}),
+		"UCX": each(16, func(_ int, r []byte) string {
+			return "[n:41 :0:41] x.c:17   UCX  DIAG " + groups(r, 4, "%x", ":")
+		}),
 		"UCX, a line": each(64, func(_ int, r []byte) string { return "data " + groups(r, 4, "%x", ":") }),
 		"xxd": each(16, func(o int, r []byte) string {
 			return fmt.Sprintf("%08x: %s  %s", o, groups(r, 2, "%x", " "), characters(r))
 		}),
-		"od -tx1":     each(16, func(o int, r []byte) string { return fmt.Sprintf("%07o % x", o, r) }),
-		"offset word": each(16, func(o int, r []byte) string { return fmt.Sprintf("%08x %s", o, groups(r, 4, "%x", " ")) }),
+		"od -tx1": each(16, func(o int, r []byte) string { return fmt.Sprintf("%07o % x", o, r) }),
+		"offset word": each(16, func(o int, r []byte) string {
+			return fmt.Sprintf("%08x %s", o, groups(r, 4, "%x", " "))
+		}),
 		"gdb bytes": each(8, func(o int, r []byte) string {
 			return fmt.Sprintf("%#x <ring+%d>:\t%s", 0x7ffff7fb8000+o, o, groups(r, 1, "%#x", "\t"))
 		}),
-		"C array":  each(12, func(_ int, r []byte) string { return "\t" + groups(r, 1, "%#x", ", ") + "," }),
-		"numbered": each(16, func(o int, r []byte) string { return fmt.Sprintf("%6d\t%s", 99+o/16, groups(r, 4, "%x", " ")) }),
+		"C array": each(12, func(_ int, r []byte) string { return "\t" + groups(r, 1, "%#x", ", ") + "," }),
+		"numbered": each(16, func(o int, r []byte) string {
+			return fmt.Sprintf("%6d\t%s", 99+o/16, groups(r, 4, "%x", " "))
+		}),
 		"JSON log": each(16, func(_ int, r []byte) string {
 			return fmt.Sprintf(`{"log":"%s\n","stream":"stderr"}`, groups(r, 4, "%x", " "))
 		}),
@@ -122,7 +141,8 @@ func TestEveryDumpFormatGivesTheSameEntry(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			assert.Equal(t, []Entry{CQE(errorCQE)}, pasted(t, PastedCQEs, format(errorCQE), PasteOptions{}))
-			assert.Equal(t, []Entry{SendWQE(inlineWQE, mlx5.Connected)}, pasted(t, PastedWQEs, format(inlineWQE), PasteOptions{}))
+			assert.Equal(t, []Entry{SendWQE(inlineWQE, mlx5.Connected)},
+				pasted(t, PastedWQEs, format(inlineWQE), PasteOptions{}))
 		})
 	}
 
@@ -137,13 +157,14 @@ func TestEveryDumpFormatGivesTheSameEntry(t *testing.T) {
 
 func TestLogsOfLibmlx5LinuxAndUCX(t *testing.T) {
 	log := sample(t, "libmlx5.cqe") + sample(t, "libmlx5.wqe") + sample(t, "kernel.cqe") + sample(t, "ucx.cqe") +
-		"mlx5_core 0000:3b:00.1 eth1: Error cqe on cqn 0x817, ci 0x8, qn 0x11a, opcode 0xd, syndrome 0x13, vendor syndrome 0x88\n" +
+		"mlx5_core 0000:3b:00.1 eth1: Error cqe on cqn 0x817, ci 0x8, qn 0x11a, opcode 0xd, " +
+		"syndrome 0x13, vendor syndrome 0x88\n" +
 		"infiniband mlx5_0: mlx5_poll_one:530:(pid 0): syndrome 0x5, vendor syndrome 0xf9\n"
 	cqes := pasted(t, PastedCQEs, log, PasteOptions{})
 	assert.Equal(t, []string{
 		"mlx5 CQE: REQ_ERR on QP 0x11a, WQE 7 (RDMA_WRITE): remote access error (status 10)",
 		"mlx5 CQE: RESP_ERR on QP 0x11b, WQE 42: local protection error (status 4)",
-		"mlx5 CQE: error on QP 0x11a, WQE 446: transport retry counter exceeded (status 12)",
+		"mlx5 CQE: error on QP 0x11a, WQE 446 (SEND): transport retry counter exceeded (status 12)",
 		"mlx5 CQE: work request flushed (status 5)",
 	}, summaries(cqes))
 	assert.Contains(t, cqes[1].String(), "vendor_err_synd  0x53        an SGE lies outside its memory region\n")
@@ -157,10 +178,12 @@ func TestLogsOfLibmlx5LinuxAndUCX(t *testing.T) {
 		"mlx5 send WQE (RC or UC): ATOMIC_CS on QP 0x11a, WQE 9, raddr 0x7f0000002000 rkey 0x1c0200, 8 bytes",
 		"mlx5 send WQE (UD): SEND on QP 0x11c, WQE 0, 1024 bytes",
 		"mlx5 send WQE (XRC): RDMA_READ on QP 0x11e, WQE 1, raddr 0x7f0000002000 rkey 0x1c0200, 64 bytes",
+		"mlx5 send WQE (RC, from UCX): SEND on QP 0x11a, WQE 446, 20 bytes inline",
 	}, summaries(wqes))
 	object, err := json.Marshal(wqes[0])
 	require.NoError(t, err)
-	assert.Contains(t, string(object), `"fm_ce_se":136,"imm":48879,"raddr":"0x7f0000002000","rkey":1835520,"data[0].byte_count":4096`)
+	assert.Contains(t, string(object),
+		`"fm_ce_se":136,"imm":48879,"raddr":"0x7f0000002000","rkey":1835520,"data[0].byte_count":4096`)
 	assert.Contains(t, string(object), `"fm_ce_se":"fence, signaled"`)
 	assert.Equal(t, []any{hex64(2), hex64(1)}, []any{wqes[2].value("swap_add"), wqes[2].value("compare")})
 	assert.Regexp(t, `(?s)av.qkey +0x11111111\n.*av.gid_index +3\n.*av.rgid +192.0.2.2\n`, wqes[3].String())
@@ -180,9 +203,10 @@ func TestMlx4WQEs(t *testing.T) {
 
 	// One long inline segment, as code ported from mlx5 writes it.
 	ported := words(append(unhex("0000000a 00000005 00000000 00000000 8000003c"), make([]byte, 60)...), "")
-	_, err := PastedWQEs(strings.NewReader(ported), PasteOptions{})
+	_, err := pasteReader(PastedWQEs).all(ported, PasteOptions{})
 	assert.ErrorContains(t, err, "pass --driver mlx4 or --driver mlx5")
-	assert.ErrorContains(t, pasted(t, PastedWQEs, ported, PasteOptions{Driver: Mlx4})[0].Problem, "cross a 64-byte line")
+	assert.ErrorContains(t, pasted(t, PastedWQEs, ported, PasteOptions{Driver: Mlx4})[0].Problem,
+		"cross a 64-byte line")
 }
 
 func TestWhatIsAmbiguousOrDamagedSaysWhy(t *testing.T) {
@@ -193,13 +217,14 @@ func TestWhatIsAmbiguousOrDamagedSaysWhy(t *testing.T) {
 		return fmt.Sprintf("%#x:\t%s", 0x7ffff7fb8000+o, groups(r, 4, "%#x", "\t"))
 	})
 	// An address vector, or 44 inline bytes.
-	either := words(unhex("0000000a 00011a04 00000008 00000000 8000002c 00000000 80000011"+strings.Repeat("00", 36)), "")
+	either := words(unhex("0000000a 00011a04 00000008 00000000 8000002c 00000000 80000011"+strings.Repeat("00", 36)),
+		"")
 	for _, c := range []struct {
 		read       pasteReader
 		text, want string
 	}{
 		{PastedCQEs, "nothing here", "found no CQE"},
-		{PastedWQEs, sample(t, "ucx.cqe"), "--cqe explains the syndromes"},
+		{PastedWQEs, "syndrome 0x5, vendor syndrome 0xf9", "--cqe explains the syndromes"},
 		{PastedWQEs, sample(t, "kernel.cqe"), "it is a CQE: use --cqe"},
 		{PastedCQEs, sample(t, "libmlx5.wqe"), "it is a WQE: use --wqe"},
 		{PastedWQEs, cqe, "try --cqe"},
@@ -214,7 +239,7 @@ func TestWhatIsAmbiguousOrDamagedSaysWhy(t *testing.T) {
 		{PastedWQEs, either, "--layout rc (SEND on QP 0x11a, WQE 0, 44 bytes inline) or --layout ud ("},
 		{PastedCQEs, strings.Repeat(" ", maxPaste+1), "limit of 16 MiB"},
 	} {
-		entries, err := c.read(strings.NewReader(c.text), PasteOptions{})
+		entries, err := c.read.all(c.text, PasteOptions{})
 		assert.ErrorContains(t, err, c.want)
 		assert.Empty(t, entries, c.want)
 	}
@@ -243,8 +268,11 @@ func TestCopiesOfRings(t *testing.T) {
 	ring := slices.Concat(inlineWQE, short, inlineWQE, make([]byte, 128))
 	assert.Len(t, pasted(t, PastedWQEs, words(ring, ""), PasteOptions{}), 3)
 
-	received := (&mlx5.CQE{Opcode: mlx5.CQERecvSendImm, Format: mlx5.CQEScatter64, QPN: 0x11b, Len: 5, Imm: 7}).Append(nil)
-	cqes := pasted(t, PastedCQEs, words(slices.Concat([]byte("hello"), make([]byte, 59), received, make([]byte, 64), errorCQE), ""), PasteOptions{})
+	received := (&mlx5.CQE{
+		Opcode: mlx5.CQERecvSendImm, Format: mlx5.CQEScatter64, QPN: 0x11b, Len: 5, Imm: 7,
+	}).Append(nil)
+	cqes := pasted(t, PastedCQEs, words(slices.Concat([]byte("hello"), make([]byte, 59), received, make([]byte, 64),
+		errorCQE), ""), PasteOptions{})
 	require.Len(t, cqes, 2)
 	assert.Equal(t, "RESP_SEND_IMM on QP 0x11b, WQE 0, 5 bytes", cqes[0].Summary)
 	assert.Equal(t, []any{"68656c6c6f", hex32(7)}, []any{cqes[0].value("data"), cqes[0].value("imm_inval_pkey")})
@@ -260,29 +288,39 @@ func TestOtherWQEs(t *testing.T) {
 	srq := one("00000005 00000000 00000000 00000000\n"+sge, SRQ)
 	assert.Equal(t, uint16(5), srq.value("next_wqe_index"))
 
-	assert.ErrorContains(t, one(words(inlineWQE[:48], ""), "").Problem, "ds is 4 (64 bytes), but only 48 bytes are there")
+	assert.ErrorContains(t, one(words(inlineWQE[:48], ""), "").Problem,
+		"ds is 4 (64 bytes), but only 48 bytes are there")
 	assert.ErrorContains(t, one("0000007f 00011a01 00000000 00000000", "").Problem, "opcode")
 	tagged := one("00000028 00011a02 00000008 00000000\n"+sge, "")
 	assert.NoError(t, tagged.Problem)
 	assert.Equal(t, strings.TrimSpace(sge), tagged.value("segment[1]"))
 
-	bind := mlx5.SendWQE{Ctrl: mlx5.Ctrl{Opcode: mlx5.OpUMR, QPN: 0x11a}, UMR: mlx5.UMR{Len: 64, Access: mlx5.UMRRemoteRead, Region: mlx5.Data{Len: 64, LKey: 1}}}
-	assert.Regexp(t, `(?s)UMR on QP 0x11a, WQE 0, bind 64 bytes.*remote read`, one(words(bind.Append(nil, mlx5.Connected), ""), "").String())
+	bind := mlx5.SendWQE{
+		Ctrl: mlx5.Ctrl{Opcode: mlx5.OpUMR, QPN: 0x11a}, UMR: mlx5.UMR{
+			Len: 64, Access: mlx5.UMRRemoteRead, Region: mlx5.Data{Len: 64, LKey: 1},
+		},
+	}
+	assert.Regexp(t, `(?s)UMR on QP 0x11a, WQE 0, bind 64 bytes.*remote read`,
+		one(words(bind.Append(nil, mlx5.Connected), ""), "").String())
 }
 
 func FuzzPasted(f *testing.F) {
 	for _, name := range []string{"libmlx5.cqe", "libmlx5.wqe", "libmlx4.wqe", "kernel.cqe", "ucx.cqe"} {
 		f.Add(sample(f, name), uint8(0))
 	}
+	for text := range oneLiners {
+		f.Add(text, uint8(0))
+	}
+	f.Add(reflow(words(errorCQE, "[ 12.345678] "), 30), uint8(0))
 	f.Add("0000000 0000 0000 0000 0000 0000 0000 0000 0000\n*\n0000040\n", uint8(7))
 	f.Fuzz(func(t *testing.T, text string, option uint8) {
 		o := PasteOptions{
-			Layout: []Layout{"", RC, UD, XRC, Recv, SRQ}[option%6],
-			Driver: []Driver{"", Mlx4, Mlx5}[option/6%3],
-			Words:  []WordOrder{"", BigEndian, LittleEndian}[option/18%3],
+			Layout: []Layout{"", RC, UD, XRC, Recv, SRQ, DC, Ethernet}[option%8],
+			Driver: []Driver{"", Mlx4, Mlx5}[option/8%3],
+			Words:  []WordOrder{"", BigEndian, LittleEndian}[option/24%3],
 		}
 		for _, read := range []pasteReader{PastedCQEs, PastedWQEs} {
-			entries, err := read(strings.NewReader(text), o)
+			entries, err := read.all(text, o)
 			require.True(t, len(entries) > 0 || err != nil)
 			requirePrintable(t, fmt.Sprint(entries, err))
 			_, err = json.Marshal(entries)
@@ -294,11 +332,23 @@ func FuzzPasted(f *testing.F) {
 func FuzzEntries(f *testing.F) {
 	f.Add(errorCQE)
 	f.Add(inlineWQE)
+	for _, c := range newerWQEs {
+		f.Add(c.wqe.Append(nil, c.layout))
+	}
 	f.Fuzz(func(t *testing.T, b []byte) {
-		requirePrintable(t, fmt.Sprint(CQE(b), RecvWQE(b), SendWQE(b, mlx5.Connected), SendWQE(b, mlx5.Datagram), SendWQE(b, mlx5.Extended), Packet(b)))
-		if len(b) > 0 && len(b)%mlx5.SegmentSize == 0 {
-			entries, err := new(PasteOptions).wqesIn(&dump{data: b})
-			requirePrintable(t, fmt.Sprint(entries, err))
+		requirePrintable(t, fmt.Sprint(CQE(b), RecvWQE(b), Packet(b)))
+		for layout := range mlx5Layouts {
+			requirePrintable(t, SendWQE(b, mlx5.Layout(layout)).String())
+		}
+		if len(b) == 0 || len(b)%mlx5.SegmentSize != 0 {
+			return
+		}
+		for _, layout := range []Layout{"", DC} {
+			err := PasteOptions{Layout: layout}.wqesIn(&dump{data: b}, func(e Entry) bool {
+				requirePrintable(t, e.String())
+				return true
+			})
+			requirePrintable(t, fmt.Sprint(err))
 		}
 	})
 }

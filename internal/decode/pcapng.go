@@ -60,7 +60,8 @@ func (r *pcapngReader) block() (kind uint32, body []byte, err error) {
 		return 0, nil, err
 	}
 	if be.Uint32(h) == blockSection {
-		if r.order = le; le.Uint32(h[8:]) != byteOrderMagic {
+		r.order = le
+		if le.Uint32(h[8:]) != byteOrderMagic {
 			r.order = be
 		}
 		if r.order.Uint32(h[8:]) != byteOrderMagic {
@@ -92,12 +93,14 @@ func (r *pcapngReader) addInterface(b []byte) error {
 	ifc := pcapngInterface{link: linkType(r.order.Uint16(b)), snapLen: r.order.Uint32(b[4:]), ticksPerSecond: 1e6}
 	for b = b[fixedLen:]; len(b) >= 4; {
 		code, n := r.order.Uint16(b), int(r.order.Uint16(b[2:]))
-		if b = b[4:]; n > len(b) {
+		b = b[4:]
+		if n > len(b) {
 			return errShortBlock
 		}
 		switch {
 		case code == optionResolution && n == 1:
-			if ifc.ticksPerSecond = ticksPerSecond(b[0]); ifc.ticksPerSecond == 0 {
+			ifc.ticksPerSecond = ticksPerSecond(b[0])
+			if ifc.ticksPerSecond == 0 {
 				return fmt.Errorf("an interface has the impossible time resolution %#x", b[0])
 			}
 		case code == optionOffset && n == 8:

@@ -19,7 +19,8 @@ func TestAgreesWithTshark(t *testing.T) {
 	}
 	paths, err := filepath.Glob(captures + "/*.pcap")
 	require.NoError(t, err)
-	merged, err := exec.CommandContext(t.Context(), "mergecap", append([]string{"-a", "-F", "pcapng", "-w", "-"}, paths...)...).Output()
+	merged, err := exec.CommandContext(t.Context(), "mergecap",
+		append([]string{"-a", "-F", "pcapng", "-w", "-"}, paths...)...).Output()
 	require.NoError(t, err)
 
 	pairs := [][2]string{
@@ -28,7 +29,8 @@ func TestAgreesWithTshark(t *testing.T) {
 		{"src_qp", "infiniband.deth.srcqp"}, {"qkey", "infiniband.deth.q_key"},
 		{"addr", "infiniband.reth.va"}, {"rkey", "infiniband.reth.r_key"}, {"dma_len", "infiniband.reth.dmalen"},
 		{"syndrome", "infiniband.aeth.syndrome"}, {"msn", "infiniband.aeth.msn"},
-		{"compare", "infiniband.atomiceth.cmpdt"}, {"swap", "infiniband.atomiceth.swapdt"}, {"add", "infiniband.atomiceth.swapdt"},
+		{"compare", "infiniband.atomiceth.cmpdt"}, {"swap", "infiniband.atomiceth.swapdt"},
+		{"add", "infiniband.atomiceth.swapdt"},
 		{"original", "infiniband.atomicacketh.origremdt"},
 	}
 	args := []string{"-r", "-", "--disable-protocol", "rpcordma", "-T", "fields", "-E", "occurrence=f"}

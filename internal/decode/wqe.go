@@ -4,6 +4,8 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"net"
+	"slices"
 	"strings"
 
 	"github.com/rxed/rxed/mlx5"
@@ -11,19 +13,53 @@ import (
 )
 
 var layoutNames = [...]string{
-	mlx5.Connected: "RC or UC", mlx5.Datagram: "UD", mlx5.Extended: "XRC", mlx5.Dynamic: "DC", mlx5.Ethernet: "Ethernet",
+	mlx5.Connected: "RC or UC", mlx5.Datagram: "UD", mlx5.Extended: "XRC", mlx5.Dynamic: "DC",
+	mlx5.Ethernet: "Ethernet",
 }
 
 // twoGiB is what a byte count of 0 stands for.
 const twoGiB = 1 << 31
 
-// ctrlSignature is the byte of the control segment that MLX5_QP_SIGNATURE fills.
-const ctrlSignature = 8
+// Offsets in the control segment.
+const (
+	ctrlDS        = 7
+	ctrlSignature = 8 // which MLX5_QP_SIGNATURE fills
+)
 
 // SendWQE explains the mlx5 send WQE at the start of b.
-func SendWQE(b []byte, layout mlx5.Layout) Entry {
+func SendWQE(b []byte, layout mlx5.Layout) Entry { return sendWQE(b, wqeFormat{layout: layout}) }
+
+// A wqeFormat is all that is needed to decode a send WQE, beside its bytes.
+type wqeFormat struct {
+	layout  mlx5.Layout
+	compact bool // its address vector is InfiniBand's short one, which RoCE and rxed's card cannot use
+}
+
+// Offsets in a WQE that starts with an address vector.
+const (
+	avExtendedByte   = mlx5.SegmentSize + 8
+	avExtended       = 0x80
+	avCompactEnd     = 2 * mlx5.SegmentSize
+	avGlobalSegments = 2 // which a compact one lacks
+)
+
+func (f wqeFormat) decode(w *mlx5.SendWQE, b []byte) error {
+	if !f.compact {
+		return w.Decode(b, f.layout)
+	}
+	whole := slices.Concat(b[:avCompactEnd], make([]byte, avGlobalSegments*mlx5.SegmentSize),
+		b[avCompactEnd:min(len(b), mlx5.MaxSendWQE)])
+	whole[ctrlDS] += avGlobalSegments
+	whole[avExtendedByte] |= avExtended
+	err := w.Decode(whole, f.layout)
+	w.Size -= avGlobalSegments
+	return err
+}
+
+func sendWQE(b []byte, format wqeFormat) Entry {
 	var w mlx5.SendWQE
-	e := Entry{Kind: "mlx5 send WQE (" + layoutNames[layout] + ")", Summary: count(len(b), "byte"), Problem: w.Decode(b, layout)}
+	e := Entry{Kind: "mlx5 send WQE (" + layoutNames[format.layout] + ")", Summary: count(len(b), "byte")}
+	e.Problem = format.decode(&w, b)
 	if len(b) < mlx5.SegmentSize {
 		return e
 	}
@@ -31,9 +67,10 @@ func SendWQE(b []byte, layout mlx5.Layout) Entry {
 	e.addCtrl(&w.Ctrl, b[ctrlSignature])
 
 	size := int(w.Size) * mlx5.SegmentSize
-	// A bad byte count leaves all that comes before it good.
-	if failed, ok := errors.AsType[*mlx5.FieldError](e.Problem); !ok || failed.Field == "byte_count" {
-		e.addSegments(&w, layout)
+	// A bad byte count in the data leaves all that comes before it good.
+	failed, ok := errors.AsType[*mlx5.FieldError](e.Problem)
+	if !ok || failed.Field == "byte_count" && sendsPackets(w.Opcode) {
+		e.addSegments(&w, format)
 	} else {
 		e.addWords(b[mlx5.SegmentSize:min(max(size, mlx5.SegmentSize), len(b))])
 	}
@@ -59,35 +96,103 @@ func (e *Entry) addCtrl(c *mlx5.Ctrl, signature byte) {
 		choice{c.Opcode == mlx5.OpUMR, "the key to change"}))
 }
 
-func (e *Entry) addSegments(w *mlx5.SendWQE, layout mlx5.Layout) {
-	if w.Opcode == mlx5.OpNop {
-		return
+// sendsPackets reports whether a WQE goes to a peer, and so starts with whatever says where.
+func sendsPackets(op mlx5.Opcode) bool {
+	return !slices.Contains([]mlx5.Opcode{mlx5.OpNop, mlx5.OpUMR, mlx5.OpSetPSV, mlx5.OpDump, mlx5.OpMMO}, op)
+}
+
+func (e *Entry) addSegments(w *mlx5.SendWQE, format wqeFormat) {
+	switch w.Opcode {
+	case mlx5.OpNop: // it has no segments
+	case mlx5.OpUMR:
+		if format.layout == mlx5.Extended {
+			e.add("xrc_srqn", hex32(w.SRQ))
+		}
+		e.addUMR(w)
+	case mlx5.OpSetPSV:
+		e.Summary += fmt.Sprintf(", PSV %v", hex32(w.PSV.Index))
+		e.add("psv_index", hex32(w.PSV.Index))
+		e.add("transient_signature", hex64(w.PSV.Seed))
+	case mlx5.OpMMO:
+		e.addMemcpy(&w.Memcpy)
+	case mlx5.OpDump:
+		e.addData(w.Data)
+	default:
+		e.addRequest(w, format)
 	}
-	switch layout {
+}
+
+func (e *Entry) addRequest(w *mlx5.SendWQE, format wqeFormat) {
+	switch format.layout {
 	case mlx5.Datagram:
 		e.add("av.qkey", hex32(w.AV.QKey))
 		e.add("av.dqp", hex32(w.AV.DestQP))
-		e.add("av.sl", w.AV.SL)
-		e.explain("av.rlid", hex32(w.AV.SrcPort), "on RoCEv2, the UDP source port")
-		e.add("av.tclass", hex32(w.AV.TrafficClass))
-		e.add("av.hop_limit", w.AV.HopLimit)
-		e.add("av.gid_index", w.AV.GIDIndex)
-		e.add("av.flow_label", hex32(w.AV.FlowLabel))
-		e.add("av.rgid", roce.GID(w.AV.GID))
+		e.addPath(&w.AV, format)
+	case mlx5.Dynamic:
+		e.Summary += fmt.Sprintf(", to DCT %v", hex32(w.AV.DestQP))
+		e.add("dci_stream_channel_id", w.Stream)
+		e.add("av.dc_key", hex64(w.AV.DCKey))
+		e.add("av.dct", hex32(w.AV.DestQP))
+		e.addPath(&w.AV, format)
 	case mlx5.Extended:
 		e.add("xrc_srqn", hex32(w.SRQ))
-	}
-	if w.Opcode == mlx5.OpUMR {
-		e.addUMR(&w.UMR)
+	case mlx5.Ethernet:
+		e.addEthernet(&w.Ethernet)
+		e.addDataAfter(len(w.Ethernet.Headers), w.Data)
 		return
 	}
 	if w.Opcode.HasRemote() {
 		e.addRemote(w.RemoteAddr, w.RKey)
 	}
-	if w.Opcode.IsAtomic() {
+	switch {
+	case w.Opcode == mlx5.OpMaskedFetchAdd:
+		e.add("add", hex64(w.SwapAdd))
+		e.explain("field_boundary", hex64(w.SwapAddMask), "no carry leaves these bits")
+	case w.Opcode == mlx5.OpMaskedCompareSwap:
+		e.addAtomic(w.SwapAdd, w.Compare)
+		e.add("swap_mask", hex64(w.SwapAddMask))
+		e.add("compare_mask", hex64(w.CompareMask))
+	case w.Opcode.IsAtomic():
 		e.addAtomic(w.SwapAdd, w.Compare)
 	}
 	e.addData(w.Data)
+}
+
+func (e *Entry) addPath(av *mlx5.AV, format wqeFormat) {
+	if format.compact {
+		e.explain("av.rlid", hex32(av.SrcPort), "the address vector is compact, which only InfiniBand allows")
+		return
+	}
+	e.add("av.sl", av.SL)
+	e.explain("av.rlid", hex32(av.SrcPort), "on RoCEv2, the UDP source port")
+	e.add("av.rmac", net.HardwareAddr(av.MAC[:]).String())
+	e.add("av.tclass", hex32(av.TrafficClass))
+	e.add("av.hop_limit", av.HopLimit)
+	e.add("av.gid_index", av.GIDIndex)
+	e.add("av.flow_label", hex32(av.FlowLabel))
+	e.add("av.rgid", roce.GID(av.GID))
+}
+
+func (e *Entry) addEthernet(s *mlx5.EthernetSegment) {
+	e.explain("eth.l3_csum", s.IPChecksum, list(choice{s.IPChecksum, "the card fills in the IP checksum"}))
+	e.explain("eth.l4_csum", s.L4Checksum, list(choice{s.L4Checksum, "and that of TCP or UDP"}))
+	e.add("eth.mss", s.MSS)
+	if s.InsertVLAN {
+		e.explain("eth.vlan_tci", hex32(s.VLAN), "the card inserts this tag")
+		return
+	}
+	e.explain("eth.inline_hdr_sz", len(s.Headers),
+		list(choice{len(s.Headers) == 0, "a card whose min_wqe_inline_mode is not 0 refuses that"}))
+	e.addBytes("eth.inline_hdr", s.Headers)
+}
+
+func (e *Entry) addMemcpy(m *mlx5.Memcpy) {
+	e.Summary += ", copy " + count(m.Len, "byte")
+	e.add("mmo_meta.local_key", hex32(m.ScratchKey))
+	e.add("mmo_meta.local_address", hex64(m.Scratch))
+	e.addPointer("src", mlx5.Data{Len: m.Len, LKey: m.SrcKey, Addr: m.Src})
+	e.add("dest.lkey", hex32(m.DstKey))
+	e.add("dest.addr", hex64(m.Dst))
 }
 
 func (e *Entry) addRemote(addr uint64, rkey uint32) {
@@ -101,31 +206,16 @@ func (e *Entry) addAtomic(swapAdd, compare uint64) {
 	e.add("compare", hex64(compare))
 }
 
-func (e *Entry) addUMR(u *mlx5.UMR) {
-	e.add("umr.check_free", u.CheckFree)
-	e.add("umr.check_qpn", u.CheckQPN)
-	e.add("mkey.free", u.Free)
-	e.explain("mkey.qpn", hex32(u.QPN), list(choice{u.QPN == mlx5.AnyQP, "any QP"}))
-	e.add("mkey.tag", hex32(u.Tag))
-	if u.Free {
-		e.Summary += ", invalidate"
-		return
-	}
-	e.Summary += ", bind " + count(u.Len, "byte")
-	e.explain("mkey.access_flags", hex32(u.Access), list(
-		choice{u.Access&mlx5.UMRLocalWrite != 0, "local write"}, choice{u.Access&mlx5.UMRRemoteRead != 0, "remote read"},
-		choice{u.Access&mlx5.UMRRemoteWrite != 0, "remote write"}, choice{u.Access&mlx5.UMRAtomic != 0, "atomic"}))
-	e.add("mkey.start_addr", hex64(u.Start))
-	e.add("mkey.len", hex64(u.Len))
-	e.addPointer("klm", u.Region)
-}
+func (e *Entry) addData(segments []mlx5.Data) { e.addDataAfter(0, segments) }
 
-func (e *Entry) addData(segments []mlx5.Data) {
-	var total uint64
+// addDataAfter is addData for a message that starts with some bytes from elsewhere.
+func (e *Entry) addDataAfter(headers int, segments []mlx5.Data) {
+	total := uint64(headers)
 	inline := false
 	for i, d := range segments {
 		name := fmt.Sprintf("data[%d]", i)
-		if total += uint64(d.Len); d.Inline == nil {
+		total += uint64(d.Len)
+		if d.Inline == nil {
 			e.addPointer(name, d)
 			continue
 		}
@@ -157,8 +247,12 @@ func (e *Entry) addBytes(name string, b []byte) {
 // addWords shows the segments after the control segment, undecoded.
 func (e *Entry) addWords(b []byte) {
 	for i := 1; len(b) >= mlx5.SegmentSize; i, b = i+1, b[mlx5.SegmentSize:] {
-		e.add(fmt.Sprintf("segment[%d]", i), fmt.Sprintf("%x %x %x %x", b[:4], b[4:8], b[8:12], b[12:16]))
+		e.add(fmt.Sprintf("segment[%d]", i), wordsOf(b))
 	}
+}
+
+func wordsOf(segment []byte) string {
+	return fmt.Sprintf("%x %x %x %x", segment[:4], segment[4:8], segment[8:12], segment[12:16])
 }
 
 // RecvWQE explains an mlx5 receive WQE. For an SRQ, b starts after the link.

@@ -30,6 +30,11 @@ var ucxOpcodes = map[string]mlx5.Opcode{
 func explainSyndromes(m []string, text string) Entry {
 	e := Entry{Kind: cqeKind}
 	f := failure{syndrome: mlx5.Syndrome(number(m[1], 16)), vendor: mlx5.VendorSyndrome(number(m[2], 16))}
+	// Old versions name the QP first, and newer ones on the next line.
+	before, after, _ := strings.Cut(text, m[0])
+	if !strings.Contains(before, " on QP ") {
+		text = after
+	}
 	wqe, opcode := ucxWQE(text)
 	f.opcode, e.wqe = opcode, wqe
 	if q := ucxQueue.FindStringSubmatch(text); q != nil {
@@ -38,7 +43,7 @@ func explainSyndromes(m []string, text string) Entry {
 			list(choice{wqe != nil, fmt.Sprintf(" (%v)", opcode)}))
 		e.add("qpn", qpn)
 		e.add("wqe_counter", counter)
-	} else if q := linuxQueue.FindStringSubmatch(text[:strings.Index(text, m[0])]); q != nil {
+	} else if q := linuxQueue.FindStringSubmatch(before); q != nil {
 		e.Summary = fmt.Sprintf("error on queue %v: ", number(q[1], 16))
 		e.add("qpn", number(q[1], 16))
 	}
@@ -80,7 +85,8 @@ func ucxWQE(text string) (*Entry, mlx5.Opcode) {
 			e.explain("flags", op[2]+op[3]+op[4],
 				list(choice{op[2] != "-", "signaled"}, choice{op[3] != "-", "fence"},
 					choice{op[4] != "-", "solicited"}))
-			e.addUCXSegments(text[strings.Index(text, op[0]):])
+			_, segments, _ := strings.Cut(text, op[0])
+			e.addUCXSegments(segments)
 		}
 		return e, opcode
 	}

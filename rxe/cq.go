@@ -5,6 +5,7 @@ import (
 
 	"github.com/rxed/rxed/cq"
 	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/internal/nic/ring"
 	"github.com/rxed/rxed/mlx5"
@@ -13,7 +14,7 @@ import (
 // CQ is a completion queue.
 type CQ struct {
 	device *Device
-	card   *nic.CQ
+	card   *ibcore.CQ
 	ring   *cq.Ring
 	events uint32
 	// early holds completions that were taken off the ring before their QP changed.
@@ -38,7 +39,7 @@ func (d *Device) CreateCQ(size int) (*CQ, error) {
 		c.ring = cq.NewRing(size)
 		cqes, record := c.ring.Memory()
 		m := ring.Memory{Space: d.space, Buffer: d.heap.Map(cqes), Record: d.heap.Map(record), Shape: c.ring.Shape()}
-		if c.card, err = d.ctx.CreateCQ(nic.CQConfig{Memory: m, OnCompletion: c.handleCompletion, OnEvent: c.handleEvent}); err != nil {
+		if c.card, err = d.ctx.CreateCQ(ibcore.CQConfig{Memory: m, OnCompletion: c.handleCompletion, OnEvent: c.handleEvent}); err != nil {
 			d.heap.Unmap(m.Buffer)
 			d.heap.Unmap(m.Record)
 			return err
@@ -104,7 +105,7 @@ func (c *CQ) Wait(ctx context.Context) (cq.Completion, error) {
 
 func (c *CQ) poll(into []cq.Completion) (n int, err error) {
 	if n = c.take(into); n == 0 {
-		c.device.fabric.host.Settle() // sooner than the card's own thread would wake
+		c.device.fabric.host.RunPending() // sooner than the card's own thread would wake
 		n = c.take(into)
 	}
 	switch {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/internal/nic/mem"
 	"github.com/rxed/rxed/mlx5"
@@ -17,8 +18,8 @@ const DefaultGIDIndex = 3
 // Device is an open card, with one port.
 type Device struct {
 	fabric *Fabric
-	card   *nic.Device
-	ctx    *nic.Context
+	card   *ibcore.Device
+	ctx    *ibcore.Context
 
 	// The fabric's lock guards the rest, and all the driver's state in other types.
 	heap      mem.Heap
@@ -36,7 +37,7 @@ type Device struct {
 	segments []mlx5.Data
 }
 
-func openDevice(f *Fabric, card *nic.Device) (d *Device, err error) {
+func openDevice(f *Fabric, card *ibcore.Device) (d *Device, err error) {
 	d = &Device{fabric: f, card: card, queues: map[uint32]completer{}, cqs: map[*CQ]struct{}{}}
 	d.space = &d.heap
 	d.ctx, err = card.Open(0, d.handleEvent)

@@ -12,7 +12,7 @@ func (q *QP) PostRaw(wqes []byte, blocks uint16) {
 	defer q.device.unlock()
 	copy(q.sends.buf, wqes)
 	q.record.SetSendBlocks(blocks)
-	q.card.Ring()
+	q.card.ReadDoorbellRecord()
 }
 
 // Orphan leaves q as it is between the death of its process and its teardown, and

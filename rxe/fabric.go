@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/rxed/rxed/internal/host"
-	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/nic/mem"
 	"github.com/rxed/rxed/roce"
 )
@@ -72,7 +72,7 @@ func init() {
 			d.space = wrap(d.space)
 		}
 	}
-	host.ContextsOf = func(fabric any) (contexts []*nic.Context) {
+	host.ContextsOf = func(fabric any) (contexts []*ibcore.Context) {
 		for _, d := range fabric.(*Fabric).devices {
 			contexts = append(contexts, d.ctx)
 		}
@@ -83,7 +83,7 @@ func init() {
 // Open starts a fabric.
 func Open(config Config) (*Fabric, error) {
 	h, err := host.Start(host.Config{
-		Config:  nic.Config{TimeScale: config.TimeScale, Memlock: config.Memlock, Virtual: config.VirtualClock},
+		Config:  ibcore.Config{TimeScale: config.TimeScale, Memlock: config.Memlock, Virtual: config.VirtualClock},
 		Devices: config.Devices, MTU: config.MTU, PKeys: config.PKeys,
 		UDP: config.UDP, TAP: config.TAP, Addrs: config.Addrs,
 		Capture: config.Capture, Seed: config.Seed,

@@ -111,7 +111,7 @@ func FuzzPeer(f *testing.F) {
 				p.DestQP, p.PKey = e.Number(), roce.DefaultPKey
 				h.Lock()
 				if h.Send(&h.Devices()[0].Port, &p); p.AckReq {
-					h.Settle() // otherwise it arrives in one batch with the next
+					h.RunPending() // otherwise it arrives in one batch with the next
 				}
 				h.Unlock()
 			}

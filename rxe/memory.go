@@ -1,7 +1,7 @@
 package rxe
 
 import (
-	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/nic/mkey"
 	"github.com/rxed/rxed/qp"
 )
@@ -9,7 +9,7 @@ import (
 // PD is a protection domain: a QP can use only the memory of its own.
 type PD struct {
 	device *Device
-	card   *nic.PD
+	card   *ibcore.PD
 }
 
 // AllocPD returns a new protection domain.
@@ -35,12 +35,12 @@ func (pd *PD) Device() *Device { return pd.device }
 func (pd *PD) Close() error { return pd.device.destroy("ibv_dealloc_pd", pd.card) }
 
 // destroy destroys an object, and then unmaps the memory that was its own.
-func (d *Device) destroy(verb string, object nic.Object, mapped ...uint64) error {
+func (d *Device) destroy(verb string, object ibcore.Object, mapped ...uint64) error {
 	return d.do(verb, 0, func() error { return d.destroyLocked(object, mapped...) })
 }
 
-func (d *Device) destroyLocked(object nic.Object, mapped ...uint64) error {
-	err := nic.Destroy(object)
+func (d *Device) destroyLocked(object ibcore.Object, mapped ...uint64) error {
+	err := ibcore.Destroy(object)
 	if err == nil {
 		for _, addr := range mapped {
 			d.heap.Unmap(addr)
@@ -52,7 +52,7 @@ func (d *Device) destroyLocked(object nic.Object, mapped ...uint64) error {
 // MR is registered memory.
 type MR struct {
 	device *Device
-	card   *nic.MR
+	card   *ibcore.MR
 	buf    []byte
 	mapped uint64
 	addr   uint64 // in work requests
@@ -68,7 +68,7 @@ func (pd *PD) Register(buf []byte, access qp.Access) (*MR, error) {
 		if mr.mapped = d.heap.Map(buf); access&qp.ZeroBased == 0 {
 			mr.addr = mr.mapped
 		}
-		mr.card, err = pd.card.Register(nic.Region{Space: d.space, Addr: mr.mapped, IOVA: mr.addr, Len: uint64(len(buf)), Access: access})
+		mr.card, err = pd.card.Register(ibcore.Region{Space: d.space, Addr: mr.mapped, IOVA: mr.addr, Len: uint64(len(buf)), Access: access})
 		if err != nil {
 			d.heap.Unmap(mr.mapped)
 			return err
@@ -100,7 +100,7 @@ func (mr *MR) Close() error { return mr.device.destroy("ibv_dereg_mr", mr.card, 
 // qp.LocalInvalidate or the peer's qp.SendInvalidate shuts it.
 type MW struct {
 	device *Device
-	card   *nic.MW
+	card   *ibcore.MW
 }
 
 // AllocMW returns a window that is not yet bound.

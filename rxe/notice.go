@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/fabric"
 	"github.com/rxed/rxed/roce"
 )
 
@@ -13,10 +13,10 @@ type NoticeType uint16
 
 // The notices.
 const (
-	GIDInService    = NoticeType(nic.GIDInService)    // 64
-	GIDOutOfService = NoticeType(nic.GIDOutOfService) // 65
-	GroupCreated    = NoticeType(nic.GroupCreated)    // 66
-	GroupDeleted    = NoticeType(nic.GroupDeleted)    // 67
+	GIDInService    = NoticeType(fabric.GIDInService)    // 64
+	GIDOutOfService = NoticeType(fabric.GIDOutOfService) // 65
+	GroupCreated    = NoticeType(fabric.GroupCreated)    // 66
+	GroupDeleted    = NoticeType(fabric.GroupDeleted)    // 67
 )
 
 // Notice says that a port's GID or a multicast group has come or gone.
@@ -42,7 +42,7 @@ func (d *Device) Subscribe() *Subscription {
 	defer d.unlock()
 	s := &Subscription{device: d}
 	s.box.err = public(d.card.Failure())
-	s.cancel = d.fabric.host.Notices.Subscribe(func(n nic.Notice) {
+	s.cancel = d.fabric.host.Notices.Subscribe(func(n fabric.Notice) {
 		if n.Reaches(d.card.PKeys) && s.box.err == nil {
 			s.box.put(Notice{Type: NoticeType(n.Kind), GID: n.GID})
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rxed/rxed/cq"
 	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/internal/nic/ring"
 	"github.com/rxed/rxed/mlx5"
@@ -31,7 +32,7 @@ type QPConfig struct {
 // QP is a queue pair.
 type QP struct {
 	device *Device
-	card   *nic.QP
+	card   *ibcore.QP
 	config QPConfig // with the caps that were granted
 	mapped uint64
 	record *mlx5.DoorbellRecord
@@ -48,7 +49,7 @@ func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 		if err := q.sizeQueues(); err != nil {
 			return err
 		}
-		return q.create(nic.QPConfig{PD: pd.card})
+		return q.create(ibcore.QPConfig{PD: pd.card})
 	}))
 }
 
@@ -71,7 +72,7 @@ func (q *QP) sizeQueues() (err error) {
 
 // create lays the rings out as libmlx5 does, the receive ring first, and hands
 // them to the card.
-func (q *QP) create(config nic.QPConfig) (err error) {
+func (q *QP) create(config ibcore.QPConfig) (err error) {
 	d := q.device
 	sendAt := q.recvs.shape.Size()
 	recordAt := sendAt + q.sends.shape.Size()
@@ -176,7 +177,7 @@ func (q *QP) PostSend(wrs ...qp.SendWR) error {
 		q.sends.put(d.bytes, &wrs[i])
 	}
 	q.record.SetSendBlocks(q.sends.blocks)
-	q.card.Ring()
+	q.card.ReadDoorbellRecord()
 	return nil
 }
 
@@ -190,7 +191,7 @@ func (q *QP) PostRecv(wrs ...qp.RecvWR) error {
 	}
 	err := q.recvs.post(d, wrs)
 	if q.card.Attr.State == qp.Error {
-		q.card.Doorbell()
+		q.card.ProcessDoorbell()
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/rxed/rxed/cq"
 	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/internal/nic/ring"
 	"github.com/rxed/rxed/mlx5"
@@ -23,7 +24,7 @@ type SRQConfig struct {
 // SRQ is a receive queue that many QPs share.
 type SRQ struct {
 	device *Device
-	card   *nic.SRQ
+	card   *ibcore.SRQ
 	cq     *CQ // in an XRC domain
 	mapped uint64
 	recvs  recvQueue
@@ -53,7 +54,7 @@ func (s *SRQ) create(pd *PD, config SRQConfig) (err error) {
 		mlx5.PutSRQLink(q.entry(q.tail), q.tail+1)
 	}
 
-	card := nic.SRQConfig{
+	card := ibcore.SRQConfig{
 		Memory:  ring.Memory{Space: d.space, Buffer: s.mapped, Record: s.mapped + uint64(size), Shape: q.shape},
 		OnEvent: func(event diag.Async) { d.events.put(Event{Type: EventType(event), SRQ: s}) },
 	}
@@ -105,14 +106,14 @@ func (s *SRQ) Close() error {
 // XRCD is an XRC domain: receiving QPs, and the SRQs that their messages may name.
 type XRCD struct {
 	device *Device
-	card   *nic.XRCD
+	card   *ibcore.XRCD
 }
 
 // AllocXRCD returns a new XRC domain.
 func (d *Device) AllocXRCD() (*XRCD, error) {
 	x := &XRCD{device: d}
 	return made(x, d.do("ibv_open_xrcd", 0, func() (err error) {
-		x.card, err = d.ctx.OpenXRCD(nic.FileID{}, true, false)
+		x.card, err = d.ctx.OpenXRCD(ibcore.FileID{}, true, false)
 		return err
 	}))
 }
@@ -120,7 +121,7 @@ func (d *Device) AllocXRCD() (*XRCD, error) {
 // CreateQP returns a QP of type qp.XRCRecv, which has no queues.
 func (x *XRCD) CreateQP() (*QP, error) {
 	q := &QP{device: x.device, config: QPConfig{Type: qp.XRCRecv}}
-	return made(q, x.device.do("ibv_create_qp", 0, func() error { return q.create(nic.QPConfig{XRCD: x.card}) }))
+	return made(q, x.device.do("ibv_create_qp", 0, func() error { return q.create(ibcore.QPConfig{XRCD: x.card}) }))
 }
 
 // Close frees the domain. It fails with EBUSY while a QP or an SRQ is in it.

@@ -16,8 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rxed/rxed/internal/explain"
+	"github.com/rxed/rxed/internal/fabric"
 	"github.com/rxed/rxed/internal/kernel/task"
-	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/internal/report"
 )
 
@@ -128,7 +128,7 @@ func ending(status syscall.WaitStatus, err error) string {
 }
 
 // follow hands f's records to emit. stop returns once it has had the last.
-func follow(f *nic.Fabric, options explain.Options, emit func(*explain.Record)) (stop func()) {
+func follow(f *fabric.Fabric, options explain.Options, emit func(*explain.Record)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	records := explain.Subscribe(f, options).Records(ctx)
 	var following sync.WaitGroup
@@ -144,7 +144,7 @@ func follow(f *nic.Fabric, options explain.Options, emit func(*explain.Record)) 
 }
 
 // logFailures explains f's failures in the daemon's log, until stop is called.
-func logFailures(f *nic.Fabric, log *slog.Logger) (stop func()) {
+func logFailures(f *fabric.Fabric, log *slog.Logger) (stop func()) {
 	printer := explain.NewPrinter(
 		func(r *explain.Record) { log.Warn(r.Headline(), r.Attrs()...) },
 		func(s *explain.Summary) { log.Warn(s.Last.Headline(), append(s.Last.Attrs(), "repeats", s.Count)...) })

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/net/netutil"
 
+	"github.com/rxed/rxed/internal/fabric"
 	"github.com/rxed/rxed/internal/metrics"
-	"github.com/rxed/rxed/internal/nic"
 )
 
 // maxScrapers bounds the descriptors that connections to --metrics take from the
@@ -27,7 +27,7 @@ func (m *metricsFlag) addTo(cmd *cobra.Command) {
 }
 
 // serve serves f's metrics, if they were asked for, until stop is called.
-func (m *metricsFlag) serve(f *nic.Fabric, log *slog.Logger) (stop func() error, err error) {
+func (m *metricsFlag) serve(f *fabric.Fabric, log *slog.Logger) (stop func() error, err error) {
 	if m.addr == "" {
 		return func() error { return nil }, nil
 	}

@@ -18,6 +18,10 @@ const (
 	SRQLimitReached Async = 15
 	LastWQEReached  Async = 16
 	GIDChange       Async = 18
+
+	// Completion is the event of an armed CQ. A card raises it like the others,
+	// but verbs give it a channel of its own, and no number.
+	Completion Async = 0xff
 )
 
 var asyncNames = map[Async]string{

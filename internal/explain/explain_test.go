@@ -12,8 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/fabric"
 	"github.com/rxed/rxed/internal/host"
-	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/roce"
 )
 
@@ -81,8 +82,8 @@ func TestPrinterFoldsRepeats(t *testing.T) {
 }
 
 // during returns what a reader gets that does not read until act has ended.
-func during(t *testing.T, options Options, act func(*nic.Fabric)) []*Record {
-	h, err := host.Start(host.Config{Config: nic.Config{Virtual: true}})
+func during(t *testing.T, options Options, act func(*fabric.Fabric)) []*Record {
+	h, err := host.Start(host.Config{Config: ibcore.Config{Virtual: true}})
 	require.NoError(t, err)
 	defer h.Close()
 	s := Subscribe(h.Fabric, options)
@@ -98,7 +99,7 @@ func during(t *testing.T, options Options, act func(*nic.Fabric)) []*Record {
 
 func TestFloodsAreCountedAndHideNothing(t *testing.T) {
 	const flood = 2 * maxTraces
-	records := during(t, Options{Traces: true}, func(f *nic.Fabric) {
+	records := during(t, Options{Traces: true}, func(f *fabric.Fabric) {
 		for range flood {
 			f.Publish(refusal(7, "sl", 99))
 			f.Traces.Publish(diag.Trace{Kind: diag.TraceVerb})
@@ -114,7 +115,7 @@ func TestFloodsAreCountedAndHideNothing(t *testing.T) {
 }
 
 func TestMissedFailuresAreCounted(t *testing.T) {
-	records := during(t, Options{}, func(f *nic.Fabric) {
+	records := during(t, Options{}, func(f *fabric.Fabric) {
 		for pid := range maxEvents + 5 {
 			f.Publish(refusal(pid, "sl", 99))
 		}
@@ -125,10 +126,10 @@ func TestMissedFailuresAreCounted(t *testing.T) {
 
 func TestJSONIsStable(t *testing.T) {
 	gid := roce.GID{0: 0xff, 1: 0x0e, 15: 1}
-	records := during(t, Options{Notices: true}, func(f *nic.Fabric) {
+	records := during(t, Options{Notices: true}, func(f *fabric.Fabric) {
 		f.Publish(refusal(7, "sl", 99))
-		for kind := nic.GIDInService; kind <= nic.GroupDeleted; kind++ {
-			f.Notices.Publish(nic.Notice{Kind: kind, GID: gid, Device: "mlx5_0", PKeys: []roce.PKey{0x8001}})
+		for kind := fabric.GIDInService; kind <= fabric.GroupDeleted; kind++ {
+			f.Notices.Publish(fabric.Notice{Kind: kind, GID: gid, Device: "mlx5_0", PKeys: []roce.PKey{0x8001}})
 		}
 	})
 	const when = `{"time":"0001-01-01T00:00:00Z",`

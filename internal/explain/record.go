@@ -10,7 +10,7 @@ import (
 
 	"github.com/rxed/rxed/internal/decode"
 	"github.com/rxed/rxed/internal/diag"
-	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/fabric"
 	"github.com/rxed/rxed/mlx5"
 	"github.com/rxed/rxed/roce"
 )
@@ -82,14 +82,14 @@ func failureRecord(e *diag.Event) *Record {
 	}
 }
 
-var notices = map[nic.NoticeKind]struct{ name, format string }{
-	nic.GIDInService:    {"gid_in_service", "GID %v is in service, with P_Keys %v"},
-	nic.GIDOutOfService: {"gid_out_of_service", "GID %v is out of service, with P_Keys %v"},
-	nic.GroupCreated:    {"group_created", "multicast group %v was created, with P_Key %v"},
-	nic.GroupDeleted:    {"group_deleted", "multicast group %v was deleted, with P_Key %v"},
+var notices = map[fabric.NoticeKind]struct{ name, format string }{
+	fabric.GIDInService:    {"gid_in_service", "GID %v is in service, with P_Keys %v"},
+	fabric.GIDOutOfService: {"gid_out_of_service", "GID %v is out of service, with P_Keys %v"},
+	fabric.GroupCreated:    {"group_created", "multicast group %v was created, with P_Key %v"},
+	fabric.GroupDeleted:    {"group_deleted", "multicast group %v was deleted, with P_Key %v"},
 }
 
-func noticeRecord(n *nic.Notice) *Record {
+func noticeRecord(n *fabric.Notice) *Record {
 	keys := strings.Trim(fmt.Sprint(n.PKeys), "[]")
 	return &Record{
 		Type: Notice, Kind: notices[n.Kind].name, End: End{Device: n.Device, GID: n.GID},

@@ -4,13 +4,13 @@ import (
 	"context"
 
 	"github.com/rxed/rxed/internal/daemon"
-	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/fabric"
 )
 
 const opEvents = "events"
 
 // Serve lets the clients of s follow f.
-func Serve(s *daemon.Server, f *nic.Fabric) {
+func Serve(s *daemon.Server, f *fabric.Fabric) {
 	s.Handle(opEvents, func(ctx context.Context, request *daemon.Request) error {
 		var options Options
 		if err := request.Args(&options); err != nil {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/rxed/rxed/internal/diag"
-	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/fabric"
 	"github.com/rxed/rxed/roce"
 )
 
@@ -34,7 +34,7 @@ type Options struct {
 // A Subscription is a bounded queue between a fabric, which never waits, and a
 // reader. All decoding and formatting is left to the reader's goroutine.
 type Subscription struct {
-	fabric  *nic.Fabric
+	fabric  *fabric.Fabric
 	options Options
 	history *history
 	cancels []func()
@@ -62,7 +62,7 @@ type likeness struct {
 type alike struct{ count, last int }
 
 // Subscribe starts to queue what f publishes. It takes the fabric's lock.
-func Subscribe(f *nic.Fabric, options Options) *Subscription {
+func Subscribe(f *fabric.Fabric, options Options) *Subscription {
 	s := &Subscription{fabric: f, options: options, stirred: make(chan struct{}, 1), alike: map[likeness]alike{}}
 	f.Lock()
 	defer f.Unlock()
@@ -186,7 +186,7 @@ func (s *Subscription) capture(e diag.Event) func() *Record {
 // peer has a device only if that is on this fabric.
 func (s *Subscription) endsOf(e *diag.Event) (own, peer End) {
 	own = End{Device: e.Device, PID: e.PID, QPN: e.QPN}
-	for _, d := range s.fabric.Devices() {
+	for _, d := range s.fabric.Cards() {
 		if d.Name != e.Device {
 			continue
 		}
@@ -194,19 +194,19 @@ func (s *Subscription) endsOf(e *diag.Event) (own, peer End) {
 		if q == nil || q.Attr.Address.GID == (roce.GID{}) {
 			break
 		}
-		source, _ := d.GID(int(q.Attr.Address.GIDIndex))
+		source, _ := d.GIDEntry(int(q.Attr.Address.GIDIndex))
 		own.GID, peer = source.GID, End{GID: q.Attr.Address.GID, QPN: q.Attr.DestQP}
-		if owner := s.fabric.Owner(peer.GID); owner != nil {
+		if owner := s.fabric.CardAt(peer.GID); owner != nil {
 			peer.Device = owner.Name
 			if mate := owner.QP(peer.QPN); mate != nil {
-				peer.PID = mate.PID
+				peer.PID = mate.PID()
 			}
 		}
 	}
 	return own, peer
 }
 
-func (s *Subscription) addNotice(n nic.Notice) {
+func (s *Subscription) addNotice(n fabric.Notice) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.admit(n.Time, &s.events, maxEvents) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rxed/rxed/cq"
 	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/internal/nic/ring"
 	"github.com/rxed/rxed/internal/nic/transport"
@@ -24,8 +25,8 @@ func (r *live) because(reason *diag.Reason) *diag.Failure {
 	return reason.Because("fault rule %d (%v) asked for this", r.id, &r.Rule)
 }
 
-// judgeCall is the fabric's Intercept. Every rule counts, and the first that fires decides.
-func (in *Injector) judgeCall(c nic.Call) (refusal error) {
+// judgeCall is the kernel's InjectErrno. Every rule counts, and the first that fires decides.
+func (in *Injector) judgeCall(c ibcore.Call) (refusal error) {
 	for _, r := range in.onCalls {
 		if r.selectsCall(c) && in.try(r) && refusal == nil {
 			refusal = r.because(&diag.Reason{Name: reasonInjected, Errno: cmp.Or(r.Errno, syscall.EIO)})
@@ -34,7 +35,7 @@ func (in *Injector) judgeCall(c nic.Call) (refusal error) {
 	return refusal
 }
 
-// judgeRequest is the fabric's Sabotage.
+// judgeRequest is the fabric's InjectStatus.
 func (in *Injector) judgeRequest(q *transport.QP, op cq.Opcode) (status cq.Status) {
 	d := in.deviceOf(q)
 	for _, r := range in.onRequests {
@@ -43,20 +44,20 @@ func (in *Injector) judgeRequest(q *transport.QP, op cq.Opcode) (status cq.Statu
 		}
 		if status = cmp.Or(status, r.Status); r.incident {
 			// The QP is in the middle of its work now.
-			in.fabric.Later(func() { in.strike(r, d, q, op) })
+			in.core.AfterCommit(func() { in.strike(r, d, q, op) })
 		}
 	}
 	return status
 }
 
-// judgeMember is the fabric's Severed.
-func (in *Injector) judgeMember(src roce.GID, d *nic.Device) bool {
-	own, _ := d.GID(ownGID)
-	return slices.ContainsFunc(in.partitions, func(r *live) bool { return r.separates(in.fabric.Owner(src), d, src, own.GID) })
+// judgeMember is the fabric's Partitioned.
+func (in *Injector) judgeMember(src roce.GID, d *nic.Card) bool {
+	own, _ := d.GIDEntry(ownGID)
+	return slices.ContainsFunc(in.partitions, func(r *live) bool { return r.separates(in.core.CardAt(src), d, src, own.GID) })
 }
 
-func (in *Injector) deviceOf(q *transport.QP) *nic.Device {
-	for _, d := range in.fabric.Devices() {
+func (in *Injector) deviceOf(q *transport.QP) *nic.Card {
+	for _, d := range in.core.Cards() {
 		if handle := d.QP(q.Number); handle != nil && handle.QP == q {
 			return d
 		}
@@ -68,7 +69,7 @@ func (in *Injector) deviceOf(q *transport.QP) *nic.Device {
 // QP yet, the rule stays armed for the first that sends.
 func (in *Injector) strikeAll(r *live) {
 	struck := false
-	for _, d := range in.fabric.Devices() {
+	for _, d := range in.core.Cards() {
 		if !r.selectsDevice(d) {
 			continue
 		}
@@ -94,7 +95,7 @@ func (in *Injector) strikeAll(r *live) {
 }
 
 // strike makes an incident befall d, or the queue of q that does op.
-func (in *Injector) strike(r *live, d *nic.Device, q *transport.QP, op cq.Opcode) {
+func (in *Injector) strike(r *live, d *nic.Card, q *transport.QP, op cq.Opcode) {
 	switch r.Kind {
 	case QPError:
 		q.Fail(r.because(&diag.Reason{Name: reasonInjected}))
@@ -108,7 +109,9 @@ func (in *Injector) strike(r *live, d *nic.Device, q *transport.QP, op cq.Opcode
 		in.holdDown(d, +1)
 		r.undo = append(r.undo, func() { in.holdDown(d, -1) })
 	case GIDChange:
-		r.changeGID(d)
+		if driven := in.core.DeviceOf(d); driven != nil {
+			r.changeGID(driven)
+		}
 	}
 }
 
@@ -119,14 +122,14 @@ func cqOf(q *transport.QP, op cq.Opcode) *ring.CQ {
 	return q.SendCQ
 }
 
-func (in *Injector) holdDown(d *nic.Device, rules int) {
+func (in *Injector) holdDown(d *nic.Card, rules int) {
 	in.downs[d] += rules
 	d.SetDown(in.downs[d] > 0)
 }
 
 // changeGID can fail only where another rule has moved the same addresses, and
 // then leaves them to that rule.
-func (r *live) changeGID(d *nic.Device) {
+func (r *live) changeGID(d *ibcore.Device) {
 	index := ownGID
 	if r.From.IsValid() {
 		i, ok := d.GIDIndex(roce.GIDFromAddr(r.From))

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/internal/timer"
 	"github.com/rxed/rxed/roce"
@@ -18,7 +19,7 @@ const MaxRules = 1024
 
 // An Injector applies rules to a fabric. Its callers hold the fabric's lock.
 type Injector struct {
-	fabric *nic.Fabric
+	core   *ibcore.Core
 	seed   uint64
 	rules  []*live
 	lastID int
@@ -27,13 +28,13 @@ type Injector struct {
 	// never changed, since a rule may end while a hook goes through them.
 	onPackets, onCalls, onRequests, partitions []*live
 
-	downs  map[*nic.Device]int // how many rules hold each port down
+	downs  map[*nic.Card]int // how many rules hold each port down
 	packet roce.Packet
 }
 
 // New returns an injector with no rules. seed fixes all its random choices.
-func New(f *nic.Fabric, seed uint64) *Injector {
-	return &Injector{fabric: f, seed: seed, downs: map[*nic.Device]int{}}
+func New(f *ibcore.Core, seed uint64) *Injector {
+	return &Injector{core: f, seed: seed, downs: map[*nic.Card]int{}}
 }
 
 // Seed returns what New was given.
@@ -115,7 +116,7 @@ func (in *Injector) Add(rules ...Rule) ([]Status, error) {
 		if r.After == 0 {
 			in.arm(r)
 		} else {
-			r.timer = in.fabric.Timers.After(r.After, func() { in.arm(r) })
+			r.timer = in.core.Timers.After(r.After, func() { in.arm(r) })
 		}
 	}
 	return statusOf(added), nil
@@ -127,7 +128,7 @@ func (in *Injector) prepare(rule Rule) (*live, error) {
 		return nil, err
 	}
 	r := &live{Rule: rule, traits: rule.Kind.traits(), state: Waiting}
-	r.selector, err = newSelector(in.fabric, rule)
+	r.selector, err = newSelector(in.core, rule)
 	return r, err
 }
 
@@ -179,7 +180,7 @@ func (in *Injector) arm(r *live) {
 
 func (in *Injector) limitTime(r *live) {
 	if r.For != 0 {
-		r.timer = in.fabric.Timers.After(r.For, func() { in.end(r) })
+		r.timer = in.core.Timers.After(r.For, func() { in.end(r) })
 	}
 }
 
@@ -235,15 +236,15 @@ func (in *Injector) enter(r *live, state State) {
 	}
 	in.onPackets, in.onCalls, in.onRequests = armed[packets], armed[calls], armed[requests]
 
-	f := in.fabric
-	f.Intercept, f.Sabotage, f.Severed = nil, nil, nil
+	f := in.core
+	f.InjectErrno, f.InjectStatus, f.Partitioned = nil, nil, nil
 	if len(in.partitions) > 0 {
-		f.Severed = in.judgeMember
+		f.Partitioned = in.judgeMember
 	}
 	if len(in.onCalls) > 0 {
-		f.Intercept = in.judgeCall
+		f.InjectErrno = in.judgeCall
 	}
 	if len(in.onRequests) > 0 {
-		f.Sabotage = in.judgeRequest
+		f.InjectStatus = in.judgeRequest
 	}
 }

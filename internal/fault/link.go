@@ -15,7 +15,7 @@ const congestedWait = 50 * time.Microsecond
 // Out returns l, with the rules applied to what it sends.
 func (in *Injector) Out(l tap.Link) tap.Link {
 	o := &outLink{Link: l}
-	o.retry = in.fabric.Timers.New(o.flush)
+	o.retry = in.core.Timers.New(o.flush)
 	o.wire = wire{in: in, overtaken: map[flow]*laggard{}, released: func() {
 		if !o.retry.Running() {
 			o.retry.Reset(0) // what is due at one instant leaves as one batch

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/roce"
 	"github.com/rxed/rxed/tap"
 )
@@ -34,7 +34,7 @@ func onBothSides(t *testing.T, test func(t *testing.T, with func(specs ...string
 }
 
 func newInjector(t testing.TB, seed uint64, specs ...string) *Injector {
-	in := New(nic.New(nic.Config{Virtual: true}), seed)
+	in := New(ibcore.New(ibcore.Config{Virtual: true}), seed)
 	for _, spec := range specs {
 		rule, err := Parse(spec)
 		require.NoError(t, err)
@@ -79,7 +79,7 @@ func (b *bench) pass(pkts ...[]byte) (psns []int) {
 
 // wait lets time pass, and returns the PSNs that arrive.
 func (b *bench) wait(d time.Duration) []int {
-	timers := &b.fabric.Timers
+	timers := &b.core.Timers
 	end := timers.Now() + d
 	for due, ok := timers.Next(); ok && due <= end; due, ok = timers.Next() {
 		timers.Advance(due)
@@ -215,8 +215,8 @@ func TestHooksGoWithTheLastRuleThatNeedsThem(t *testing.T) {
 	pass()
 	pass()
 	require.NoError(t, in.Remove(2, 3))
-	assert.Nil(t, in.fabric.Intercept)
-	assert.Nil(t, in.fabric.Sabotage)
+	assert.Nil(t, in.core.InjectErrno)
+	assert.Nil(t, in.core.InjectStatus)
 	assert.True(t, link.(*inLink).idle())
 	assert.Zero(t, testing.AllocsPerRun(10, pass))
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rxed/rxed/cm"
 	"github.com/rxed/rxed/cq"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/internal/nic/transport"
 	"github.com/rxed/rxed/roce"
@@ -14,35 +15,35 @@ import (
 
 // A selector is a rule's words, resolved. Where a field is zero, all match.
 type selector struct {
-	device, peer *nic.Device
+	device, peer *nic.Card
 	peerGID      roce.GID // of a peer that is given by its address
 	call         string
 	packetOpcode packetTest
 	opcodes      []cq.Opcode
 }
 
-func newSelector(f *nic.Fabric, r Rule) (s selector, err error) {
+func newSelector(f *ibcore.Core, r Rule) (s selector, err error) {
 	if s.device, err = findDevice(f, r.Device); err != nil {
 		return s, err
 	}
 	if addr, notAddr := netip.ParseAddr(r.Peer); notAddr == nil {
 		s.peerGID = roce.GIDFromAddr(addr)
-		s.peer = f.Owner(s.peerGID)
+		s.peer = f.CardAt(s.peerGID)
 	} else if s.peer, err = findDevice(f, r.Peer); err != nil {
 		return s, err
 	}
 	if r.From.IsValid() {
-		owner := f.Owner(roce.GIDFromAddr(r.From))
+		owner := f.CardAt(roce.GIDFromAddr(r.From))
 		if owner == nil || s.device != nil && owner != s.device {
 			return s, unknown("address", r.From.String(), addressesOf(f, s.device))
 		}
 		s.device = owner
 	}
 	if r.To.IsValid() && f.Owns(r.To) {
-		return s, fmt.Errorf("%s has the address %v already", f.Owner(roce.GIDFromAddr(r.To)).Name, r.To)
+		return s, fmt.Errorf("%s has the address %v already", f.CardAt(roce.GIDFromAddr(r.To)).Name, r.To)
 	}
 	if r.Kind == GIDChange && s.device == nil && r.QP == 0 {
-		s.device = f.Devices()[0] // two cannot take one new address
+		s.device = f.Cards()[0] // two cannot take one new address
 	}
 	verb, _ := verbs.lookup(r.Verb)
 	ofPacket, _ := packetOpcodes.lookup(r.Opcode)
@@ -51,42 +52,42 @@ func newSelector(f *nic.Fabric, r Rule) (s selector, err error) {
 	return s, nil
 }
 
-func findDevice(f *nic.Fabric, name string) (*nic.Device, error) {
+func findDevice(f *ibcore.Core, name string) (*nic.Card, error) {
 	if name == "" {
 		return nil, nil
 	}
-	var devices lexicon[*nic.Device]
-	for _, d := range f.Devices() {
-		devices = append(devices, entry[*nic.Device]{d.Name, d})
+	var devices lexicon[*nic.Card]
+	for _, d := range f.Cards() {
+		devices = append(devices, entry[*nic.Card]{d.Name, d})
 	}
 	found, err := devices.find("device", name)
 	return found.value, err
 }
 
-func addressesOf(f *nic.Fabric, only *nic.Device) (all []string) {
-	for _, d := range f.Devices() {
-		for _, a := range d.Addresses() {
+func addressesOf(f *ibcore.Core, only *nic.Card) (all []string) {
+	for _, d := range f.Cards() {
+		for _, gid := range d.UniqueGIDs() {
 			if only == nil || d == only {
-				all = append(all, a.GID.String())
+				all = append(all, gid.String())
 			}
 		}
 	}
 	return all
 }
 
-func (r *live) selectsDevice(d *nic.Device) bool {
+func (r *live) selectsDevice(d *nic.Card) bool {
 	return d != nil && (r.device == nil || r.device == d)
 }
 
 func (r *live) selectsQP(n roce.QPN) bool { return r.QP == 0 || r.QP == n }
 
-func (r *live) selectsCall(c nic.Call) bool {
+func (r *live) selectsCall(c ibcore.Call) bool {
 	return c.Verb == r.call && (r.device == nil || r.device.Name == c.Device) && r.selectsQP(c.QPN)
 }
 
 // selectsRequest leaves out receives unless the rule asks for them, and requests
 // that could not end with its status on a card.
-func (r *live) selectsRequest(d *nic.Device, q *transport.QP, op cq.Opcode) bool {
+func (r *live) selectsRequest(d *nic.Card, q *transport.QP, op cq.Opcode) bool {
 	return r.selectsDevice(d) && r.selectsQP(q.Number) &&
 		(r.opcodes == nil && !op.IsRecv() || slices.Contains(r.opcodes, op)) &&
 		(!fromResponder(r.Status) || q.Type.Reliable())
@@ -95,7 +96,7 @@ func (r *live) selectsRequest(d *nic.Device, q *transport.QP, op cq.Opcode) bool
 // A crossing is a packet and the devices at its ends, which are nil outside the fabric.
 type crossing struct {
 	*roce.Packet
-	from, to *nic.Device
+	from, to *nic.Card
 }
 
 func (r *live) selectsPacket(c crossing) bool {
@@ -130,8 +131,8 @@ func (c crossing) sentBy(n roce.QPN) bool {
 
 // separates reports whether a partition lies between two ends, each with its
 // device if it has one here.
-func (r *live) separates(a, b *nic.Device, gidOfA, gidOfB roce.GID) bool {
-	isPeer := func(d *nic.Device, gid roce.GID) bool {
+func (r *live) separates(a, b *nic.Card, gidOfA, gidOfB roce.GID) bool {
+	isPeer := func(d *nic.Card, gid roce.GID) bool {
 		return r.Peer == "" || d != nil && d == r.peer || r.peer == nil && gid == r.peerGID
 	}
 	return a != b && (r.selectsDevice(a) && isPeer(b, gidOfB) || r.selectsDevice(b) && isPeer(a, gidOfA))

@@ -65,7 +65,7 @@ func (w *wire) carry(raw []byte) {
 		w.through = append(w.through, raw)
 		return
 	}
-	c := crossing{p, in.fabric.Owner(p.Src), in.fabric.Owner(p.Dst)}
+	c := crossing{p, in.core.CardAt(p.Src), in.core.CardAt(p.Dst)}
 	out := parcel{raw: raw}
 	var dropper *live
 	var lag time.Duration
@@ -88,7 +88,7 @@ func (w *wire) carry(raw []byte) {
 	}
 	for _, r := range in.partitions {
 		// A group's members here are judged one by one, and those elsewhere cannot be.
-		if r.separates(c.from, c.to, p.Src, p.Dst) && (!p.Dst.IsMulticast() || !in.fabric.Isolated()) {
+		if r.separates(c.from, c.to, p.Src, p.Dst) && (!p.Dst.IsMulticast() || !in.core.Isolated()) {
 			dropper = cmp.Or(dropper, r)
 		}
 	}
@@ -120,7 +120,7 @@ func (w *wire) reportLoss(c crossing, r *live) {
 	if d := cmp.Or(c.from, c.to); d != nil {
 		event.Device = d.Name
 	}
-	w.in.fabric.Publish(event)
+	w.in.core.Publish(event)
 }
 
 // order lets a packet overtake the laggard of its flow or, if there is none and
@@ -135,7 +135,7 @@ func (w *wire) order(f flow, p parcel, lag time.Duration) {
 	case lag == 0:
 		w.forward(p)
 	case w.hold(&p):
-		w.overtaken[f] = &laggard{p, w.in.fabric.Timers.After(lag, func() {
+		w.overtaken[f] = &laggard{p, w.in.core.Timers.After(lag, func() {
 			delete(w.overtaken, f)
 			w.forward(w.unhold(p))
 			w.released()
@@ -155,7 +155,7 @@ func (w *wire) forward(p parcel) {
 
 func (w *wire) postpone(p parcel) {
 	if w.hold(&p) {
-		w.in.fabric.Timers.After(p.delay, func() {
+		w.in.core.Timers.After(p.delay, func() {
 			p.delay = 0
 			w.forward(w.unhold(p))
 			w.released()

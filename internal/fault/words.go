@@ -99,7 +99,7 @@ var cmMessages = func() (l lexicon[cm.Kind]) {
 	return l
 }()
 
-// verbs maps a verb's word to its name in a nic.Call. Posting, polling and arming
+// verbs maps a verb's word to its name in a ibcore.Call. Posting, polling and arming
 // are not here: they never leave the program.
 var verbs = func() (l lexicon[string]) {
 	for word := range strings.FieldsSeq(`open_device query_device query_port query_gid query_gid_table alloc_pd dealloc_pd reg_mr rereg_mr dereg_mr advise_mr

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/roce"
 )
@@ -17,21 +18,21 @@ type assigned struct {
 	netdev net.Interface
 }
 
-func (a assigned) address() nic.Address { return addressOn(a.Addr(), a.netdev) }
+func (a assigned) address() ibcore.Address { return addressOn(a.Addr(), a.netdev) }
 
-func addressOn(addr netip.Addr, netdev net.Interface) nic.Address {
-	return nic.Address{GID: roce.GIDFromAddr(addr), Netdev: netdev.Name, Ifindex: netdev.Index}
+func addressOn(addr netip.Addr, netdev net.Interface) ibcore.Address {
+	return ibcore.Address{GID: roce.GIDFromAddr(addr), Netdev: netdev.Name, Ifindex: netdev.Index}
 }
 
 var loopback = assigned{netip.MustParsePrefix("127.0.0.1/8"), net.Interface{Index: 1, Name: "lo"}}
 
-func loopbackAddresses() []nic.Address {
-	return []nic.Address{loopback.address(), addressOn(netip.IPv6Loopback(), loopback.netdev)}
+func loopbackAddresses() []ibcore.Address {
+	return []ibcore.Address{loopback.address(), addressOn(netip.IPv6Loopback(), loopback.netdev)}
 }
 
 // plan gives each device its addresses.
-func (config *Config) plan() ([]nic.DeviceConfig, error) {
-	var given []nic.Address
+func (config *Config) plan() ([]ibcore.DeviceConfig, error) {
+	var given []ibcore.Address
 	var err error
 	switch {
 	case config.TAP != "":
@@ -51,32 +52,32 @@ func (config *Config) plan() ([]nic.DeviceConfig, error) {
 	if len(config.UDP) > 0 || config.TAP != "" {
 		withAddress = min(len(given), config.Devices)
 	}
-	own := make([][]nic.Address, config.Devices)
+	own := make([][]ibcore.Address, config.Devices)
 	for i := range own {
 		if i < withAddress {
-			own[i] = []nic.Address{given[i]}
+			own[i] = []ibcore.Address{given[i]}
 		} else {
-			own[i] = []nic.Address{addressOn(netip.AddrFrom4([4]byte{127, 0, 1, byte(i)}), loopback.netdev)}
+			own[i] = []ibcore.Address{addressOn(netip.AddrFrom4([4]byte{127, 0, 1, byte(i)}), loopback.netdev)}
 		}
 	}
 	for _, a := range given[withAddress:] {
-		taken := slices.ContainsFunc(slices.Concat(own...), func(b nic.Address) bool { return a.GID == b.GID })
+		taken := slices.ContainsFunc(slices.Concat(own...), func(b ibcore.Address) bool { return a.GID == b.GID })
 		if !taken && len(own[0]) < nic.MaxGIDs/2-1 {
 			own[0] = append(own[0], a)
 		}
 	}
 
-	devices := make([]nic.DeviceConfig, len(own))
+	devices := make([]ibcore.DeviceConfig, len(own))
 	for i, addresses := range own {
 		mac := macOf(addresses[0].GID)
 		local := addresses[0]
 		local.GID = linkLocal(mac)
-		devices[i] = nic.DeviceConfig{MAC: mac, Addresses: slices.Insert(addresses, 0, local)}
+		devices[i] = ibcore.DeviceConfig{MAC: mac, Addresses: slices.Insert(addresses, 0, local)}
 	}
 	return devices, nil
 }
 
-func (config *Config) tapAddresses() (given []nic.Address) {
+func (config *Config) tapAddresses() (given []ibcore.Address) {
 	netdev := net.Interface{Name: config.TAP}
 	if existing, err := net.InterfaceByName(config.TAP); err == nil {
 		netdev = *existing
@@ -89,7 +90,7 @@ func (config *Config) tapAddresses() (given []nic.Address) {
 
 // machineAddresses returns those of the UDP link or, with none, all that the
 // machine has, starting with its first IPv4 address that is not a loopback one.
-func (config *Config) machineAddresses() (given []nic.Address, err error) {
+func (config *Config) machineAddresses() (given []ibcore.Address, err error) {
 	all, err := assignedAddresses()
 	switch {
 	case err != nil && len(config.UDP) == 0:
@@ -150,7 +151,7 @@ func linkLocal(mac [6]byte) roce.GID {
 	return roce.GID{0xfe, 0x80, 8: mac[0] ^ 0x02, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]}
 }
 
-func linkLocalPrefixes(devices []nic.DeviceConfig) (prefixes []netip.Prefix) {
+func linkLocalPrefixes(devices []ibcore.DeviceConfig) (prefixes []netip.Prefix) {
 	const bits = 64
 	for _, d := range devices {
 		prefixes = append(prefixes, netip.PrefixFrom(d.Addresses[0].GID.Addr(), bits))

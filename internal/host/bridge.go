@@ -1,7 +1,7 @@
 package host
 
 import (
-	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/nic/mem"
 )
 
@@ -11,7 +11,7 @@ var (
 	// Of returns the fabric's host.
 	Of func(fabric any) *Host
 	// ContextsOf returns what owns the objects of its Go API, one for each device.
-	ContextsOf func(fabric any) []*nic.Context
+	ContextsOf func(fabric any) []*ibcore.Context
 	// WrapMemory puts something between each device and the memory of its new objects.
 	WrapMemory func(fabric any, wrap func(mem.Space) mem.Space)
 )

@@ -15,17 +15,18 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rxed/rxed/internal/diagnose"
 	"github.com/rxed/rxed/internal/fault"
 	"github.com/rxed/rxed/internal/kernel/cma"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/kernel/sysfs"
-	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/roce"
 	"github.com/rxed/rxed/tap"
 )
 
 // Config describes a host. The zero Config is one device with no link to others.
 type Config struct {
-	nic.Config
+	ibcore.Config
 
 	// Devices is how many there are; 0 means 1.
 	Devices int
@@ -53,7 +54,7 @@ type Config struct {
 
 // Host is a running fabric and its kernel.
 type Host struct {
-	*nic.Fabric
+	*ibcore.Core
 	CM     *cma.Manager
 	Faults *fault.Injector
 
@@ -72,8 +73,9 @@ func Start(config Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{Fabric: nic.New(config.Config)}
-	h.Faults = fault.New(h.Fabric, config.Seed)
+	h := &Host{Core: ibcore.New(config.Config)}
+	h.Diagnoser = diagnose.New(h.Fabric)
+	h.Faults = fault.New(h.Core, config.Seed)
 	link, err := h.openLink(&config, devices)
 	if err != nil {
 		return nil, err
@@ -110,7 +112,7 @@ const minTimeScale, maxTimeScale = 1e-6, 1e3
 
 // openLink stacks the links. The capture is the card's view: what it sent, and what
 // reached it from outside. So fault rules act on the far side of it.
-func (h *Host) openLink(config *Config, devices []nic.DeviceConfig) (tap.Link, error) {
+func (h *Host) openLink(config *Config, devices []ibcore.DeviceConfig) (tap.Link, error) {
 	outside, err := config.openOutside(devices)
 	if err != nil {
 		return nil, err
@@ -129,7 +131,7 @@ func (h *Host) openLink(config *Config, devices []nic.DeviceConfig) (tap.Link, e
 }
 
 // openOutside returns the link to other hosts, or nil if there is none.
-func (config *Config) openOutside(devices []nic.DeviceConfig) (tap.Link, error) {
+func (config *Config) openOutside(devices []ibcore.DeviceConfig) (tap.Link, error) {
 	switch {
 	case len(config.UDP) > 0:
 		link, err := tap.ListenUDP(config.UDP...)
@@ -152,7 +154,7 @@ func (h *Host) wallClock() time.Time {
 	return time.Now()
 }
 
-func (h *Host) populate(config *Config, devices []nic.DeviceConfig, linkMTU int) error {
+func (h *Host) populate(config *Config, devices []ibcore.DeviceConfig, linkMTU int) error {
 	fits := roce.MTUAtMost(linkMTU - roce.MaxOverhead)
 	if config.MTU > fits || !fits.Valid() {
 		return fmt.Errorf("an RDMA MTU of %v and %d bytes of headers do not fit the link's MTU of %d",
@@ -169,7 +171,7 @@ func (h *Host) populate(config *Config, devices []nic.DeviceConfig, linkMTU int)
 			return err
 		}
 	}
-	h.CM = cma.New(h.Fabric, config.cmRandom(h.Isolated()))
+	h.CM = cma.New(h.Core, config.cmRandom(h.Isolated()))
 	h.CM.Lossy = h.Faults.Lossy
 	_, err := h.Faults.Add(config.Faults...)
 	return err

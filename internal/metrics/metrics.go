@@ -11,13 +11,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/rxed/rxed/internal/diag"
-	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/fabric"
 	"github.com/rxed/rxed/qp"
 )
 
 // collector reads a fabric at each scrape, so the data path counts nothing twice.
 type collector struct {
-	fabric   *nic.Fabric
+	fabric   *fabric.Fabric
 	failures map[failure]uint64 // under the fabric's lock
 
 	counterDescs                  [diag.NumCounters]*prometheus.Desc
@@ -32,7 +32,7 @@ type failure struct {
 
 // Handler returns the page of f's metrics, and counts its failures from now on.
 // It takes the fabric's lock.
-func Handler(f *nic.Fabric) http.Handler {
+func Handler(f *fabric.Fabric) http.Handler {
 	c := &collector{
 		fabric: f, failures: map[failure]uint64{},
 		upDesc:       describe("port_up", "Whether the port is active."),
@@ -76,7 +76,7 @@ type reading struct {
 func (c *collector) read() (readings []reading, failures map[failure]uint64) {
 	c.fabric.Lock()
 	defer c.fabric.Unlock()
-	for _, d := range c.fabric.Devices() {
+	for _, d := range c.fabric.Cards() {
 		r := reading{device: d.Name, counters: d.Counters}
 		if !d.Down {
 			r.up = 1

@@ -2,81 +2,95 @@ package nic
 
 import (
 	"fmt"
-	"slices"
 	"syscall"
 
 	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/nic/dma"
 	"github.com/rxed/rxed/internal/nic/ring"
 	"github.com/rxed/rxed/mlx5"
 )
 
-var errBadCQ = &diag.Reason{Name: "bad_cq_size", Errno: syscall.EINVAL}
+var (
+	// ErrNotPinnable is the reason when memory that the card is to use is not there.
+	ErrNotPinnable = &diag.Reason{Name: "memory_not_pinnable", Errno: syscall.EFAULT}
+	errBadCQ       = &diag.Reason{Name: "bad_cq_size", Errno: syscall.EINVAL}
+)
 
-// CQConfig describes a CQ to create.
-type CQConfig struct {
+// CQContext describes a CQ.
+type CQContext struct {
 	ring.Memory
 	IgnoreOverrun bool
-	// OnCompletion, if set, is called for each completion event. Register is
-	// where the driver announces that it has armed the CQ; one that has none
-	// calls Rearm.
-	OnCompletion func()
-	Register     *Register
-	OnEvent      func(diag.Async)
+	// Completions, if set, gets one event for each time that the driver arms the CQ.
+	// Doorbell is where the driver announces that; one that has none calls Rearm.
+	Completions EventSink
+	Doorbell    *Doorbell
+	// Events is told if the CQ breaks.
+	Events EventSink
 }
 
-// CQ is a completion queue.
+// A CQ is a completion queue.
 type CQ struct {
-	object
+	Resource
 	*ring.CQ
 	Number uint32
 
-	register *Register
-	onEvent  func(diag.Async)
+	card     *Card
+	doorbell *Doorbell
+	events   EventSink
 }
 
 // CreateCQ returns a new CQ.
-func (c *Context) CreateCQ(config CQConfig) (*CQ, error) {
-	if err := c.admit(kindCQ); err != nil {
+func (c *Card) CreateCQ(o *Owner, context CQContext) (*CQ, error) {
+	if err := c.admit(o); err != nil {
 		return nil, err
 	}
-	pins, err := c.checkCQ(&config.Memory)
-	if err != nil {
+	if err := checkCQShape(context.Shape); err != nil {
 		return nil, err
 	}
-	f := c.Device.fabric
-	queue, err := ring.NewCQ(config.Memory, &f.Writer, &f.Timers, config.OnCompletion)
-	if err != nil {
-		return nil, ErrNotPinnable.Because("the doorbell record at %#x is %v", config.Record, err)
+	cq := &CQ{card: c, events: context.Events}
+	var notify func()
+	if sink := context.Completions; sink != nil {
+		notify = func() { sink.Raise(Event{diag.Completion, cq.Number}) }
+		cq.doorbell = context.Doorbell
 	}
-	cq := &CQ{CQ: queue, Number: c.Device.number(kindCQ), onEvent: config.OnEvent}
-	cq.IgnoreOverrun, cq.OnFailure = config.IgnoreOverrun, func() { f.Later(cq.spreadFailure) }
-	c.adopt(cq, kindCQ)
-	cq.repin(pins...)
-	if r := config.Register; r != nil && config.OnCompletion != nil {
-		cq.register, r.cqs = r, append(r.cqs, cq)
-		f.rewatch(r, true)
+	var err error
+	e, origin := c.engine, &dma.Origin{Device: c.Name, PID: o.PID}
+	if cq.CQ, err = ring.NewCQ(context.Memory, origin, e.Writer, &e.Timers, notify); err != nil {
+		return nil, ErrNotPinnable.Because("the doorbell record at %#x is %v", context.Record, err)
 	}
+	if cq.Number, err = c.cqs.add(c.Name, cq); err != nil {
+		return nil, err
+	}
+	cq.IgnoreOverrun, cq.OnFailure = context.IgnoreOverrun, func() { e.AfterCommit(cq.spreadFailure) }
+	cq.release = cq.destroy
+	cq.init(cq, o)
+	cq.doorbell.addCQ(cq)
 	return cq, nil
 }
 
-func (c *Context) checkCQ(m *ring.Memory) ([]pin, error) {
-	switch entries, stride := m.Shape.Entries(), m.Shape.Stride(); {
+// FindCQ returns o's CQ of a number.
+func (c *Card) FindCQ(o *Owner, number uint32) (*CQ, error) { return c.cqs.find(o, number) }
+
+// CQs returns all the card's CQs by number.
+func (c *Card) CQs() []*CQ { return c.cqs.sorted() }
+
+func checkCQShape(shape mlx5.Ring) error {
+	switch entries, stride := shape.Entries(), shape.Stride(); {
 	case entries == 0 || entries > MaxCQEs+1:
-		return nil, errBadCQ.Because("a ring of %d entries; cqe must be from 1 to max_cqe, %d", entries, MaxCQEs)
+		return errBadCQ.Because("a ring of %d entries; cqe must be from 1 to max_cqe, %d", entries, MaxCQEs)
 	case stride != mlx5.CQESize && stride != 2*mlx5.CQESize:
-		return nil, errBadCQ.Because("cqe_size is %d, and must be 64 or 128", stride)
+		return errBadCQ.Because("cqe_size is %d, and must be 64 or 128", stride)
 	}
-	return c.checkRings(m)
+	return nil
 }
 
 // Rearm acts on an arming that the driver has written to the doorbell record.
-func (cq *CQ) Rearm() { cq.ctx.Device.fabric.answerArming([]*CQ{cq}) }
+func (cq *CQ) Rearm() { cq.card.answerArming([]*CQ{cq}) }
 
 // Resize moves the CQ to a buffer in the same space. The driver carries over the
 // completions that it has not polled.
 func (cq *CQ) Resize(buffer uint64, shape mlx5.Ring) error {
-	pins, err := cq.ctx.checkCQ(&ring.Memory{Space: cq.Space, Buffer: buffer, Record: cq.Record, Shape: shape})
-	if err != nil {
+	if err := checkCQShape(shape); err != nil {
 		return err
 	}
 	if failure := cq.ReadRecord(); failure != nil {
@@ -86,32 +100,36 @@ func (cq *CQ) Resize(buffer uint64, shape mlx5.Ring) error {
 	case cq.Failure != nil:
 		return errBadCQ.Because("%s has failed: %v", cq.String(), cq.Failure)
 	case waiting >= min(shape.Entries(), cq.Shape.Entries()):
-		return errBadCQ.Because("%s holds %d completions, too many to move to a ring of %d; poll it first", cq.String(), waiting, shape.Entries())
+		return errBadCQ.Because("%s holds %d completions, too many to move to a ring of %d; poll it first",
+			cq.String(), waiting, shape.Entries())
 	}
 	cq.CQ.Resize(buffer, shape)
-	cq.repin(pins...)
 	return nil
 }
 
 // spreadFailure reports that the CQ has broken, and breaks the QPs that use it.
 func (cq *CQ) spreadFailure() {
-	if cq.Destroyed() {
+	if cq.destroyed {
 		return
 	}
 	var qps []*QP
 	outstanding := 0
-	for _, o := range cq.ctx.Objects() {
-		if q, ok := o.(*QP); ok && slices.Contains(q.needs, &cq.object) {
-			qps, outstanding = append(qps, q), outstanding+q.demandOn(cq)
+	for e := cq.users.Front(); e != nil; e = e.Next() {
+		if q, ok := e.Value.(*Resource).self.(*QP); ok {
+			qps = append(qps, q)
+			outstanding += q.demandOn(cq)
 		}
 	}
 	why := cq.Failure
 	if why.Reason == ring.ErrOverrun {
-		why = ring.ErrOverrun.Because("%v; the queues of the %d QPs that use it hold %d requests", why, len(qps), outstanding)
+		why = ring.ErrOverrun.Because(
+			"%v; the queues of the %d QPs that use it hold %d requests", why, len(qps), outstanding)
 	}
-	d := cq.ctx.Device
-	d.fabric.Publish(diag.Event{Kind: diag.AsyncError, Device: d.Name, PID: cq.ctx.PID, What: cq.String(), Outcome: diag.CQError.String(), Failure: why})
-	cq.onEvent(diag.CQError)
+	cq.card.engine.Publish(diag.Event{
+		Kind: diag.AsyncError, Device: cq.card.Name, PID: cq.owner.PID,
+		What: cq.String(), Outcome: diag.CQError.String(), Failure: why,
+	})
+	raise(cq.events, diag.CQError, cq.Number)
 	for _, q := range qps {
 		q.FailWith(why, true)
 	}
@@ -119,10 +137,8 @@ func (cq *CQ) spreadFailure() {
 
 func (cq *CQ) String() string { return fmt.Sprintf("CQ %#x", cq.Number) }
 
-func (cq *CQ) release() {
+func (cq *CQ) destroy() {
 	cq.Close()
-	if r := cq.register; r != nil {
-		r.cqs = without(r.cqs, cq)
-		cq.ctx.Device.fabric.rewatch(r, false)
-	}
+	cq.doorbell.removeCQ(cq)
+	cq.card.cqs.remove(cq.Number)
 }

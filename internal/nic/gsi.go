@@ -7,37 +7,45 @@ import (
 	"github.com/rxed/rxed/roce"
 )
 
-// QP1 has no rings: its one client, the CM, is inside rxed.
+// QP1, the general services interface (GSI), takes the management datagrams (MADs) with
+// which connections are set up. Here it has no rings: its one client, the communication
+// manager (CM), is inside rxed.
 
 var errNotForGSI = &diag.Reason{Name: "bad_management_datagram", Routine: true}
 
 // SendMAD sends a management datagram to the QP1 at route.Dst. It does not keep mad.
-func (d *Device) SendMAD(route roce.Route, pkey roce.PKey, mad []byte) {
+func (c *Card) SendMAD(route roce.Route, pkey roce.PKey, mad []byte) {
 	p := roce.Packet{Route: route}
-	p.BTH = roce.BTH{Opcode: roce.UD.Opcode(roce.SendOnly), Migrated: true, PKey: pkey, DestQP: roce.GSIQPN, PSN: d.gsiPSN}
+	p.BTH = roce.BTH{
+		Opcode: roce.UD.Opcode(roce.SendOnly), Migrated: true, PKey: pkey, DestQP: roce.GSIQPN, PSN: c.gsiPSN,
+	}
 	p.DETH, p.Payload = roce.DETH{QKey: roce.GSIQKey, SrcQP: roce.GSIQPN}, mad
-	d.gsiPSN = d.gsiPSN.Add(1)
-	d.fabric.Send(&d.Port, &p)
+	c.gsiPSN = c.gsiPSN.Add(1)
+	c.engine.Send(&c.Port, &p)
 }
 
 // HasPartition reports whether one of the port's keys matches pkey.
-func (d *Device) HasPartition(pkey roce.PKey) bool { return slices.ContainsFunc(d.PKeys, pkey.Matches) }
+func (c *Card) HasPartition(pkey roce.PKey) bool { return slices.ContainsFunc(c.PKeys, pkey.Matches) }
 
-func (d *Device) receiveMAD(p *roce.Packet, raw []byte) {
-	if f := d.fabric; f.Traces.Active() {
-		f.Traces.Publish(diag.Trace{Time: f.Timers.Now(), Kind: diag.TraceReceived, Device: d.Name, QPN: roce.GSIQPN, Data: raw})
+func (c *Card) receiveMAD(p *roce.Packet, raw []byte) {
+	if e := c.engine; e.Traces.Active() {
+		e.Traces.Publish(diag.Trace{
+			Time: e.Timers.Now(), Kind: diag.TraceReceived, Device: c.Name, QPN: roce.GSIQPN, Data: raw,
+		})
 	}
 	switch {
 	case p.Opcode != roce.UD.Opcode(roce.SendOnly):
-		d.drop(p.Opcode.String(), errNotForGSI.Because("%v sent it to QP1, which takes only datagrams", p.Src))
-	case !d.HasPartition(p.PKey):
-		d.PKeyViolations++
-		d.Counters[diag.RcvConstraintErrors]++
-		d.drop("MAD", errNotForGSI.Because("%v sent it with P_Key %v, which matches none of %v", p.Src, p.PKey, d.PKeys))
+		c.drop(p.Opcode.String(), errNotForGSI.Because(
+			"%v sent it to QP1, which takes only datagrams", p.Src))
+	case !c.HasPartition(p.PKey):
+		c.PKeyViolations++
+		c.Counters[diag.RcvConstraintErrors]++
+		c.drop("MAD", errNotForGSI.Because(
+			"%v sent it with P_Key %v, which matches none of %v", p.Src, p.PKey, c.PKeys))
 	case p.DETH.QKey != roce.GSIQKey:
-		d.QKeyViolations++
-		d.drop("MAD", errNotForGSI.Because("%v sent it with Q_Key %#x", p.Src, p.DETH.QKey))
-	case d.OnMAD != nil:
-		d.OnMAD(p)
+		c.QKeyViolations++
+		c.drop("MAD", errNotForGSI.Because("%v sent it with Q_Key %#x", p.Src, p.DETH.QKey))
+	case c.OnMAD != nil:
+		c.OnMAD(p)
 	}
 }

@@ -23,6 +23,7 @@ const (
 	MaxSRQs  = 1 << 23
 	MaxAHs   = 1<<31 - 1
 	MaxXRCDs = 1 << 24
+	MaxUARs  = 1<<16 - 1 // libmlx5 keeps a CQ's in 16 bits
 
 	MaxWRs     = 1 << 15 // in a receive queue, and blocks in a send queue
 	MaxSGEs    = 30
@@ -44,7 +45,4 @@ const (
 	PortNumber = 1
 )
 
-var (
-	errTooMany  = &diag.Reason{Name: "too_many_objects", Errno: syscall.ENOMEM}
-	errTooLarge = &diag.Reason{Name: "queue_too_large", Errno: syscall.EINVAL}
-)
+var errTooLarge = &diag.Reason{Name: "queue_too_large", Errno: syscall.EINVAL}

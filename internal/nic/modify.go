@@ -10,47 +10,50 @@ import (
 )
 
 var (
-	errTransition = &diag.Reason{Name: "bad_transition", Errno: syscall.EINVAL}
-	errMask       = &diag.Reason{Name: "bad_attr_mask", Errno: syscall.EINVAL}
+	// ErrTransition is the reason when a QP cannot move from its state to another.
+	ErrTransition = &diag.Reason{Name: "bad_transition", Errno: syscall.EINVAL}
 	errAttr       = &diag.Reason{Name: "bad_attr_value", Errno: syscall.EINVAL}
 )
 
-// Modify sets the attributes that mask names, or on failure none. With
-// AttrAddress, Device.Resolve comes first.
-func (q *QP) Modify(attr *qp.Attr, mask qp.Mask) error {
-	if err := q.ctx.checkOwn(q); err != nil {
+// Modify moves the QP to a state, and sets the attributes that mask names. On failure
+// it changes nothing. A new QP is in RESET. In INIT it takes receives, in RTR (ready to
+// receive) it answers a peer, and in RTS (ready to send) it executes sends.
+func (q *QP) Modify(to qp.State, attr *qp.Attr, mask qp.Mask) error {
+	if err := q.CheckTransition(to); err != nil {
 		return err
 	}
-	q.catchUp()
-	from, to := q.Attr.State, q.Attr.State
-	if mask&qp.AttrState != 0 {
-		to = attr.State
+	if to == qp.SQD && q.Progress().Draining {
+		return ErrTransition.Because("the send queue is still draining; wait for %v", diag.SQDrained)
 	}
-	if failure := q.device.failure; failure != nil && to != qp.Reset && to != qp.Error {
-		return failure
-	}
-	if err := q.checkMove(to, mask); err != nil {
-		return err
-	}
-	if mask&qp.AttrCurrentState != 0 && attr.CurrentState != from {
-		return errTransition.Because("cur_qp_state is %v, but the QP is in %v", attr.CurrentState, from)
-	}
-	if err := q.device.checkAttr(attr, mask); err != nil {
+	if err := q.card.checkAttr(attr, mask); err != nil {
 		return err
 	}
 	merged := merge(q.Attr, attr, mask)
 	merged.State = to
 	q.Apply(&merged, mask)
 	if to == qp.RTS {
-		q.device.fabric.expectDoorbell()
+		q.card.network.ExpectDoorbell()
 	}
 	return nil
 }
 
-// Query returns the attributes as ibv_query_qp does: with the PSNs that the QP
-// has come to.
+// CheckTransition finds out whether the QP can move to a state.
+func (q *QP) CheckTransition(to qp.State) error {
+	from := q.Attr.State
+	switch _, _, ok := q.Type.Transition(from, to); {
+	case q.card.failure != nil && to != qp.Reset && to != qp.Error:
+		return q.card.failure
+	case !ok && from == qp.Error:
+		return ErrTransition.Because(
+			"the QP is in ERR, from which it can move only to RESET, not to %v; it failed because %v", to, q.Cause)
+	case !ok:
+		return ErrTransition.Because("the QP cannot move from %v to %v; the way up is RESET, INIT, RTR, RTS", from, to)
+	}
+	return nil
+}
+
+// Query returns the attributes, with the PSNs that the QP has come to.
 func (q *QP) Query() qp.Attr {
-	q.catchUp()
 	attr, progress := q.Attr, q.Progress()
 	attr.CurrentState = attr.State
 	if attr.State >= qp.RTR {
@@ -59,46 +62,31 @@ func (q *QP) Query() qp.Attr {
 	return attr
 }
 
-func (q *QP) checkMove(to qp.State, mask qp.Mask) error {
-	from := q.Attr.State
-	required, optional, ok := q.Type.Transition(from, to)
-	switch {
-	case !ok && from == qp.Error:
-		return errTransition.Because("the QP is in ERR, from which it can move only to RESET, not to %v; it failed because %v", to, q.Cause)
-	case !ok:
-		return errTransition.Because("the QP cannot move from %v to %v; the way up is RESET, INIT, RTR, RTS", from, to)
-	case required&^mask != 0:
-		return errMask.Because("attr_mask lacks %v, which the move from %v to %v requires on %v", required&^mask, from, to, q.Type)
-	case mask&^(required|optional) != 0:
-		return errMask.Because("attr_mask has %v, which the move from %v to %v does not take on %v", mask&^(required|optional), from, to, q.Type)
-	case from == qp.SQD && to == qp.SQD && q.Progress().Draining:
-		return errTransition.Because("the send queue is still draining; wait for %v", diag.SQDrained)
-	}
-	return nil
-}
-
-func (d *Device) checkAttr(a *qp.Attr, mask qp.Mask) error {
+func (c *Card) checkAttr(a *qp.Attr, mask qp.Mask) error {
 	for _, field := range [...]struct {
 		mask               qp.Mask
 		name               string
 		value, least, most int
 	}{
 		{qp.AttrPort, "port_num", int(a.Port), PortNumber, PortNumber},
-		{qp.AttrPKeyIndex, "pkey_index", int(a.PKeyIndex), 0, len(d.PKeys) - 1},
+		{qp.AttrPKeyIndex, "pkey_index", int(a.PKeyIndex), 0, len(c.PKeys) - 1},
 		{qp.AttrPathMTU, "path_mtu, an enum ibv_mtu,", int(a.PathMTU), int(roce.MTU256), int(roce.MTU4096)},
 		{qp.AttrInitiatorDepth, "max_rd_atomic", int(a.InitiatorDepth), 0, transport.MaxDepth},
 		{qp.AttrResponderDepth, "max_dest_rd_atomic", int(a.ResponderDepth), 0, transport.MaxDepth},
 		{qp.AttrDestQP, "dest_qp_num", int(a.DestQP), 0, int(roce.MulticastQPN)},
 	} {
 		if mask&field.mask != 0 && (field.value < field.least || field.value > field.most) {
-			return errAttr.Because("%s is %d, and must be from %d to %d", field.name, field.value, field.least, field.most)
+			return errAttr.Because(
+				"%s is %d, and must be from %d to %d", field.name, field.value, field.least, field.most)
 		}
 	}
-	if mask&qp.AttrPathMTU != 0 && a.PathMTU > d.MTU {
-		return errAttr.Because("path_mtu is %v, above the port's active_mtu of %v", a.PathMTU, d.MTU)
+	if mask&qp.AttrPathMTU != 0 && a.PathMTU > c.MTU {
+		return errAttr.Because("path_mtu is %v, above the port's active_mtu of %v", a.PathMTU, c.MTU)
 	}
 	if mask&qp.AttrAddress != 0 {
-		return d.checkAddress(&a.Address)
+		if _, failure := c.Source(a.Address.GIDIndex, a.Address.GID); failure != nil {
+			return failure
+		}
 	}
 	return nil
 }

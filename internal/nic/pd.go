@@ -4,45 +4,31 @@ import (
 	"fmt"
 
 	"github.com/rxed/rxed/internal/nic/mkey"
-	"github.com/rxed/rxed/qp"
 )
 
-// PD is a protection domain.
+// A PD is a protection domain. It is only a number, which QPs and memory keys bear:
+// a QP can use just the keys that bear its own.
 type PD struct {
-	object
+	Resource
 	Number mkey.PD
 }
 
-// AllocPD returns a new protection domain.
-func (c *Context) AllocPD() (*PD, error) {
-	if err := c.admit(kindPD); err != nil {
+// CreatePD returns a new protection domain.
+func (c *Card) CreatePD(o *Owner) (*PD, error) {
+	if err := c.admit(o); err != nil {
 		return nil, err
 	}
-	pd := &PD{Number: mkey.PD(c.Device.number(kindPD))}
-	c.adopt(pd, kindPD)
+	pd := new(PD)
+	number, err := c.pds.add(c.Name, pd)
+	if err != nil {
+		return nil, err
+	}
+	pd.Number, pd.release = mkey.PD(number), func() { c.pds.remove(number) }
+	pd.init(pd, o)
 	return pd, nil
 }
 
+// FindPD returns o's protection domain of a number.
+func (c *Card) FindPD(o *Owner, number uint32) (*PD, error) { return c.pds.find(o, number) }
+
 func (pd *PD) String() string { return fmt.Sprintf("protection domain %d", pd.Number) }
-
-func (*PD) release() {}
-
-// AH is an address handle. The card never reads it: each WQE carries a copy.
-type AH struct {
-	object
-	Address qp.Address
-}
-
-// CreateAH returns a handle for an address that Device.Resolve has passed.
-func (pd *PD) CreateAH(a qp.Address) (*AH, error) {
-	if err := pd.ctx.admit(kindAH, pd); err != nil {
-		return nil, err
-	}
-	ah := &AH{Address: a}
-	pd.ctx.adopt(ah, kindAH, pd)
-	return ah, nil
-}
-
-func (ah *AH) String() string { return fmt.Sprintf("the address handle for %v", ah.Address.GID) }
-
-func (*AH) release() {}

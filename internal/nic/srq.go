@@ -12,10 +12,11 @@ import (
 
 var errSRQLimit = &diag.Reason{Name: "bad_srq_limit", Errno: syscall.EINVAL}
 
-// SRQConfig describes an SRQ to create.
-type SRQConfig struct {
+// SRQContext describes an SRQ.
+type SRQContext struct {
 	ring.Memory
-	OnEvent func(diag.Async)
+	PD     *PD
+	Events EventSink
 
 	// An SRQ in an XRC domain completes its own receives.
 	XRCD      *XRCD
@@ -23,51 +24,61 @@ type SRQConfig struct {
 	UserIndex uint32
 }
 
-// SRQ is a shared receive queue.
+// An SRQ is a shared receive queue: one pool of buffers for the messages of many QPs.
 type SRQ struct {
-	object
+	Resource
 	transport.Receiver
-	domain *domain
+	xrcd *XRCD
 }
 
 // CreateSRQ returns a new SRQ.
-func (pd *PD) CreateSRQ(config SRQConfig) (*SRQ, error) {
-	c, needs := pd.ctx, []Object{pd}
-	if config.XRCD != nil {
-		needs = append(needs, config.XRCD, config.CQ)
+func (c *Card) CreateSRQ(o *Owner, context SRQContext) (*SRQ, error) {
+	needs := []Object{context.PD}
+	if context.XRCD != nil {
+		needs = append(needs, context.CQ)
 	}
-	if err := c.admit(kindSRQ, needs...); err != nil {
+	if err := c.admit(o, needs...); err != nil {
 		return nil, err
 	}
-	switch entries, stride := config.Shape.Entries(), config.Shape.Stride(); {
+	switch entries, stride := context.Shape.Entries(), context.Shape.Stride(); {
 	case entries == 0 || entries > MaxSRQWRs+1:
-		return nil, errTooLarge.Because("a ring of %d entries; max_wr must be from 1 to max_srq_wr, %d", entries, MaxSRQWRs)
+		return nil, errTooLarge.Because(
+			"a ring of %d entries; max_wr must be from 1 to max_srq_wr, %d", entries, MaxSRQWRs)
 	case stride <= mlx5.SRQLinkSize || stride > MaxRecvWQE:
-		return nil, errTooLarge.Because("entries of %d bytes; max_sge must be from 1 to max_srq_sge, %d", stride, MaxSRQSGEs)
+		return nil, errTooLarge.Because(
+			"entries of %d bytes; max_sge must be from 1 to max_srq_sge, %d", stride, MaxSRQSGEs)
 	}
-	pins, err := c.checkRings(&config.Memory)
+	s := &SRQ{xrcd: context.XRCD}
+	number, err := c.srqs.add(c.Name, s)
 	if err != nil {
 		return nil, err
 	}
-	s := &SRQ{Receiver: transport.Receiver{
-		Queue: ring.NewRecvQueue(config.Memory, true), Shared: true, Number: c.Device.number(kindSRQ), PD: pd.Number,
-	}}
-	s.Queue.OnLimit = func() { c.Device.fabric.Later(func() { config.OnEvent(diag.SRQLimitReached) }) }
-	if config.XRCD != nil {
-		s.CQ, s.UserIndex, s.domain = config.CQ.CQ, config.UserIndex, config.XRCD.domain
-		s.domain.srqs[s.Number] = s
+	s.Receiver = transport.Receiver{
+		Queue: ring.NewRecvQueue(context.Memory, &c.engine.DMA, true), Shared: true, Number: number, PD: context.PD.Number,
 	}
-	c.adopt(s, kindSRQ, needs...)
-	s.repin(pins...)
+	s.Queue.OnLimit = func() { c.engine.AfterCommit(func() { raise(context.Events, diag.SRQLimitReached, number) }) }
+	s.release = func() { c.destroySRQ(s) }
+	s.init(s, o, needs...)
+	if s.xrcd != nil {
+		s.CQ, s.UserIndex = context.CQ.CQ, context.UserIndex
+		s.xrcd.srqs[number] = s
+		s.Need(s.xrcd)
+	}
 	return s, nil
 }
+
+// FindSRQ returns o's SRQ of a number.
+func (c *Card) FindSRQ(o *Owner, number uint32) (*SRQ, error) { return c.srqs.find(o, number) }
+
+// SRQs returns all the card's SRQs by number.
+func (c *Card) SRQs() []*SRQ { return c.srqs.sorted() }
 
 // Limit returns the level at which the SRQ is armed, or 0.
 func (s *SRQ) Limit() int { return s.Queue.Limit }
 
 // Arm asks for one event when a receive leaves fewer than limit in the SRQ.
 func (s *SRQ) Arm(limit int) error {
-	if err := s.ctx.checkOwn(s); err != nil {
+	if err := s.owner.Check(s); err != nil {
 		return err
 	}
 	if size := s.Queue.Shape.Entries() - 1; limit < 0 || limit > size {
@@ -79,13 +90,9 @@ func (s *SRQ) Arm(limit int) error {
 
 func (s *SRQ) String() string { return fmt.Sprintf("SRQ %#x", s.Number) }
 
-func (s *SRQ) release() {
-	if s.domain == nil {
-		return
-	}
-	delete(s.domain.srqs, s.Number)
-	// A QP of another process may be in the middle of a message for it.
-	for _, q := range s.domain.qps {
-		q.Forget(&s.Receiver)
+func (c *Card) destroySRQ(s *SRQ) {
+	c.srqs.remove(s.Number)
+	if s.xrcd != nil {
+		s.xrcd.removeSRQ(s)
 	}
 }

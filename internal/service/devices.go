@@ -4,6 +4,7 @@ import (
 	"path"
 
 	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/kernel/sysfs"
 	"github.com/rxed/rxed/internal/nic"
 )
@@ -28,7 +29,7 @@ func (s *Service) snapshots() (all []snapshot) {
 	return all
 }
 
-func tablesOf(d *nic.Device) sysfs.Device {
+func tablesOf(d *ibcore.Device) sysfs.Device {
 	described := sysfs.Device{
 		Name: d.Name, GUID: d.GUID, Firmware: nic.Firmware, Board: nic.Board, Down: d.Down, PKeys: d.PKeys,
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/rxed/rxed/internal/daemon"
 	"github.com/rxed/rxed/internal/host"
 	"github.com/rxed/rxed/internal/kernel/cma"
-	"github.com/rxed/rxed/internal/nic"
 )
 
 const opStatus = "status"
@@ -27,14 +26,15 @@ type Status struct {
 
 // DeviceStatus is a card, and what the kernel keeps on it.
 type DeviceStatus struct {
-	nic.Status
+	CardStatus
 	Clients   []ClientStatus       `json:"clients"`
 	Listeners []cma.ListenerStatus `json:"listeners"`
 }
 
 // ClientStatus is an open context, and the name of the program that opened it.
 type ClientStatus struct {
-	nic.ClientStatus
+	PID     int    `json:"pid"`
+	Objects int    `json:"objects"`
 	Program string `json:"program"`
 }
 
@@ -45,12 +45,10 @@ func AskStatus(ctx context.Context, socket string) (Status, error) {
 
 func (s *Service) serveStatus(_ context.Context, r *daemon.Request) error {
 	status := s.status()
-	for i := range status.Devices {
-		d := &status.Devices[i]
-		d.Clients = make([]ClientStatus, len(d.Status.Clients))
-		for j, c := range d.Status.Clients {
+	for _, d := range status.Devices {
+		for i, c := range d.Clients {
 			name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", c.PID)) // it may have just ended
-			d.Clients[j] = ClientStatus{c, strings.TrimSuffix(string(name), "\n")}
+			d.Clients[i].Program = strings.TrimSuffix(string(name), "\n")
 		}
 	}
 	return r.Send(status)
@@ -61,7 +59,11 @@ func (s *Service) status() Status {
 	s.host.Lock()
 	defer s.host.Unlock()
 	for _, d := range s.host.Devices() {
-		status.Devices = append(status.Devices, DeviceStatus{Status: d.Status(), Listeners: s.host.CM.Listeners(d)})
+		device := DeviceStatus{CardStatus: statusOf(d), Clients: []ClientStatus{}, Listeners: s.host.CM.Listeners(d)}
+		for _, c := range d.Contexts() {
+			device.Clients = append(device.Clients, ClientStatus{PID: c.PID, Objects: c.Len()})
+		}
+		status.Devices = append(status.Devices, device)
 	}
 	status.Capture = s.host.CaptureStatus()
 	return status

@@ -12,7 +12,6 @@ import (
 
 	"github.com/rxed/rxed/internal/host"
 	"github.com/rxed/rxed/internal/kernel/cma"
-	"github.com/rxed/rxed/internal/nic"
 )
 
 // String returns the status as "rxed status" prints it.
@@ -48,13 +47,13 @@ func (d *DeviceStatus) tables() []string {
 	const none = "-"
 	return []string{
 		fmt.Sprintf("%s: %s, MTU %d, GUID %s, P_Keys %v\n", d.Name, d.State, d.MTU, d.GUID, d.PKeys),
-		table("GID\tADDRESS\tTYPE\tNETDEV", d.GIDs, func(g nic.GIDStatus) []any {
+		table("GID\tADDRESS\tTYPE\tNETDEV", d.GIDs, func(g GIDStatus) []any {
 			return []any{g.Index, g.GID, g.Type, g.Netdev}
 		}),
 		table("CLIENT\tPROGRAM\tOBJECTS", d.Clients, func(c ClientStatus) []any {
 			return []any{c.PID, strconv.Quote(c.Program), c.Objects}
 		}),
-		table("QP\tPID\tTYPE\tSTATE\tPD\tPEER\tSEND PSN\tRECV PSN\tSQ\tRQ\tERROR", d.QPs, func(q nic.QPStatus) []any {
+		table("QP\tPID\tTYPE\tSTATE\tPD\tPEER\tSEND PSN\tRECV PSN\tSQ\tRQ\tERROR", d.QPs, func(q QPStatus) []any {
 			peer, receives := none, fill(q.Recv)
 			if q.PeerQPN != 0 {
 				peer = fmt.Sprintf("%v at %v", q.PeerQPN, q.PeerGID)
@@ -67,17 +66,17 @@ func (d *DeviceStatus) tables() []string {
 				fill(q.Send), receives, cmp.Or(q.Error, none),
 			}
 		}),
-		table("CQ\tPID\tUNPOLLED\tERROR", d.CQs, func(c nic.CQStatus) []any {
+		table("CQ\tPID\tUNPOLLED\tERROR", d.CQs, func(c CQStatus) []any {
 			return []any{hex(c.CQN), c.PID, fill(c.Depth), cmp.Or(c.Error, none)}
 		}),
-		table("SRQ\tPID\tPOSTED", d.SRQs, func(q nic.SRQStatus) []any {
+		table("SRQ\tPID\tPOSTED", d.SRQs, func(q SRQStatus) []any {
 			return []any{hex(q.SRQN), q.PID, fill(q.Depth)}
 		}),
-		table("MR\tPID\tPD\tADDRESS\tLENGTH\tACCESS", d.MRs, func(m nic.MRStatus) []any {
+		table("MR\tPID\tPD\tADDRESS\tLENGTH\tACCESS", d.MRs, func(m MRStatus) []any {
 			return []any{hex(m.Key), m.PID, m.PD, hex(m.Addr), m.Length, m.Access}
 		}),
 		table("LISTENER\tSPACE\tPID\tBACKLOG", d.Listeners, func(l cma.ListenerStatus) []any {
-			return []any{netip.AddrPortFrom(l.Address, l.Port), l.Space, l.PID, fill(l.Backlog)}
+			return []any{netip.AddrPortFrom(l.Address, l.Port), l.Space, l.PID, fill(Depth(l.Backlog))}
 		}),
 		counterTable(d),
 	}
@@ -113,6 +112,6 @@ func table[T any](heading string, items []T, row func(T) []any) string {
 	return text.String()
 }
 
-func fill(d nic.Depth) string { return fmt.Sprintf("%d/%d", d.Used, d.Size) }
+func fill(d Depth) string { return fmt.Sprintf("%d/%d", d.Used, d.Size) }
 
 func hex[N ~uint32 | ~uint64](n N) string { return fmt.Sprintf("%#x", uint64(n)) }

@@ -17,7 +17,11 @@ func (s *Service) Watch(ctx context.Context, update func([]sysfs.Device)) {
 	s.host.Lock()
 	all := s.snapshots()
 	newest <- all
-	cancel := s.host.Changes.Subscribe(func(d *nic.Device) {
+	cancel := s.host.Changes.Subscribe(func(card *nic.Card) {
+		d := s.host.DeviceOf(card)
+		if d == nil {
+			return
+		}
 		all = slices.Clone(all)
 		all[d.Index] = snapshot{tablesOf(d), d.Counters}
 		select {

@@ -4,7 +4,8 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
+	"github.com/rxed/rxed/internal/sliceutil"
 )
 
 // The ports that an ID gets when it asks for none: Linux's default range.
@@ -17,7 +18,7 @@ func (id *ID) Bind(addr netip.AddrPort) error {
 }
 
 // Confine keeps a new ID to one device, whatever its address.
-func (id *ID) Confine(d *nic.Device) { id.port = id.manager.ports[d.Index] }
+func (id *ID) Confine(d *ibcore.Device) { id.port = id.manager.ports[d.Index] }
 
 func (id *ID) bind(addr netip.AddrPort) error {
 	if id.state != idle {
@@ -115,11 +116,7 @@ func (id *ID) releasePort() {
 
 // remove takes v off one of a map's lists, and an empty list off the map.
 func remove[K, V comparable](lists map[K][]V, key K, v V) {
-	if lists[key] = without(lists[key], v); len(lists[key]) == 0 {
+	if lists[key] = sliceutil.Without(lists[key], v); len(lists[key]) == 0 {
 		delete(lists, key)
 	}
-}
-
-func without[V comparable](list []V, v V) []V {
-	return slices.DeleteFunc(list, func(e V) bool { return e == v })
 }

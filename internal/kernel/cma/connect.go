@@ -66,7 +66,7 @@ func (id *ID) Accept(p cm.Params) error {
 			return err
 		}
 		id.answered = true
-		if q := id.port.QP(p.QPN); q != nil && q.PID == id.PID && !id.Datagram() {
+		if q := id.port.QP(p.QPN); q != nil && q.PID() == id.PID && !id.Datagram() {
 			q.OnFirstPacket = func() { id.conn.DataArrived() }
 		}
 		return nil

@@ -74,10 +74,10 @@ func (id *ID) explainNoDREP() *diag.Failure {
 func (id *ID) waited() time.Duration { return id.conn.Patience().Round(time.Millisecond) }
 
 func (id *ID) whySilent() string {
-	switch peer := id.manager.fabric.Owner(id.path.Dst); {
+	switch peer := id.manager.core.DeviceAt(id.path.Dst); {
 	case id.port.Down:
 		return fmt.Sprintf("the port of %s is down", id.port.Name)
-	case peer == nil && id.manager.fabric.Isolated():
+	case peer == nil && id.manager.core.Isolated():
 		return fmt.Sprintf("no device has the address %v any more", id.path.Dst)
 	case peer == nil:
 		return "no RoCEv2 device is at that address, or packets to UDP port 4791 do not get there and back"

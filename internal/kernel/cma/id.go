@@ -7,7 +7,8 @@ import (
 	"github.com/rxed/rxed/cm"
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/ibcm"
-	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
+	"github.com/rxed/rxed/internal/sliceutil"
 	"github.com/rxed/rxed/qp"
 	"github.com/rxed/rxed/roce"
 )
@@ -107,7 +108,7 @@ func (m *Manager) newID(pid int, space cm.PortSpace, t qp.Type) *ID {
 }
 
 // Device returns the ID's device, or nil if it has none yet.
-func (id *ID) Device() *nic.Device {
+func (id *ID) Device() *ibcore.Device {
 	if id.port == nil {
 		return nil
 	}
@@ -134,8 +135,8 @@ func (id *ID) Datagram() bool { return id.qpType == qp.UD }
 // Path returns what is known of the path, and reports whether that is all of it.
 func (id *ID) Path() (path cm.Path, complete bool) { return id.path, id.hasRoute }
 
-func (id *ID) call(verb string) nic.Call {
-	call := nic.Call{Verb: verb, PID: id.PID, QPN: id.qpn}
+func (id *ID) call(verb string) ibcore.Call {
+	call := ibcore.Call{Verb: verb, PID: id.PID, QPN: id.qpn}
 	if id.port != nil {
 		call.Device = id.port.Name
 	}
@@ -144,7 +145,7 @@ func (id *ID) call(verb string) nic.Call {
 
 // do executes a call that needs the ID's device, if it has one, to work.
 func (id *ID) do(verb string, run func() error) error {
-	return id.manager.fabric.Execute(id.call(verb), func() error {
+	return id.manager.core.Execute(id.call(verb), func() error {
 		if id.state == removed {
 			return errRemoved.Because("%v", id.port.Failure())
 		}
@@ -164,7 +165,7 @@ func (id *ID) raise(e Event) {
 
 // Destroy is Close at the program's own wish.
 func (id *ID) Destroy() error {
-	return id.manager.fabric.Execute(id.call("rdma_destroy_id"), func() error {
+	return id.manager.core.Execute(id.call("rdma_destroy_id"), func() error {
 		id.Close()
 		return nil
 	})
@@ -189,7 +190,7 @@ func (id *ID) release(final state) {
 		return
 	}
 	if id.state == listening {
-		id.manager.listening = without(id.manager.listening, id)
+		id.manager.listening = sliceutil.Without(id.manager.listening, id)
 	}
 	id.state = final
 	if id.stopResolve != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/rxed/rxed/cm"
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/ibcm"
+	"github.com/rxed/rxed/internal/sliceutil"
 	"github.com/rxed/rxed/internal/timer"
 	"github.com/rxed/rxed/roce"
 )
@@ -73,7 +74,7 @@ func (p *port) incoming(c *ibcm.Conn) {
 	}
 	m.early[service] = append(m.early[service], r)
 	c.Handle = func(ibcm.Event) { r.stopWaiting() } // it can only have been withdrawn
-	r.expiry = m.fabric.Timers.After(min(grace, p.Scale(ibcm.Patience())/4), func() {
+	r.expiry = m.core.Timers.After(min(grace, p.Scale(ibcm.Patience())/4), func() {
 		r.stopWaiting()
 		space, _, _ := service.Port()
 		r.refuse(cm.RejectInvalidServiceID, errNoListener.Because("nobody listens on %s; %s", endpoint(space, r.to), m.describeListeners(r.to.Port())))
@@ -100,7 +101,7 @@ func (r *request) screen() (cm.RejectReason, *diag.Failure) {
 	r.from, r.to = header.Src, netip.AddrPortFrom(header.Dst, number)
 
 	// Only the host itself may reach a listener by a loopback address.
-	byLoopback := header.Dst.IsLoopback() && p.Fabric().Owner(path.Dst) != nil
+	byLoopback := header.Dst.IsLoopback() && p.Core().DeviceAt(path.Dst) != nil
 	switch {
 	case roce.GIDFromAddr(header.Dst) != path.Src && !byLoopback:
 		return cm.RejectInvalidGID, errBadRequest.Because("%v sent to GID %v a request for the address %v", path.Dst, path.Src, header.Dst)
@@ -152,6 +153,6 @@ func (id *ID) offer(r *request) {
 // Claim makes a request its reader's own, and room for another at its listener.
 func (id *ID) Claim() {
 	if l := id.listener; l != nil {
-		l.unclaimed, id.listener = without(l.unclaimed, id), nil
+		l.unclaimed, id.listener = sliceutil.Without(l.unclaimed, id), nil
 	}
 }

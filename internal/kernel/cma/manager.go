@@ -13,6 +13,7 @@ import (
 	"github.com/rxed/rxed/cm"
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/ibcm"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/nic"
 )
 
@@ -21,9 +22,9 @@ type Manager struct {
 	// Lossy, if set, reports whether the link is being made to lose packets.
 	Lossy func() bool
 
-	fabric *nic.Fabric
-	rand   *rand.Rand
-	ports  []*port // by the device's index
+	core  *ibcore.Core
+	rand  *rand.Rand
+	ports []*port // by the device's index
 
 	ids       map[uint64]*ID // by serial
 	serial    uint64
@@ -34,9 +35,9 @@ type Manager struct {
 }
 
 // New serves the devices that f has.
-func New(f *nic.Fabric, random *rand.Rand) *Manager {
+func New(f *ibcore.Core, random *rand.Rand) *Manager {
 	m := &Manager{
-		fabric: f, rand: random, ids: map[uint64]*ID{}, dialing: map[uint64]*ID{},
+		core: f, rand: random, ids: map[uint64]*ID{}, dialing: map[uint64]*ID{},
 		holders: map[cm.ServiceID][]*ID{}, early: map[cm.ServiceID][]*request{},
 	}
 	for _, d := range f.Devices() {
@@ -45,17 +46,17 @@ func New(f *nic.Fabric, random *rand.Rand) *Manager {
 		d.OnMAD = p.receive
 		m.ports = append(m.ports, p)
 	}
-	f.Changes.Subscribe(func(d *nic.Device) {
-		if p := m.ports[d.Index]; d.Failure() != nil && !p.removed {
+	f.Changes.Subscribe(func(card *nic.Card) {
+		if p := m.ports[card.Index]; card.Failure() != nil && !p.removed {
 			p.removed = true
-			f.Later(func() { m.remove(p) })
+			f.AfterCommit(func() { m.remove(p) })
 		}
 	})
 	return m
 }
 
-// Fabric returns the fabric that m serves. It needs no lock.
-func (m *Manager) Fabric() *nic.Fabric { return m.fabric }
+// Core returns the kernel that m serves. It needs no lock.
+func (m *Manager) Core() *ibcore.Core { return m.core }
 
 // remove tells the IDs of a device that has failed. Its recovery would take it
 // away from Linux too.
@@ -72,14 +73,14 @@ func (m *Manager) sortedIDs() []*ID {
 	return slices.SortedFunc(maps.Values(m.ids), func(a, b *ID) int { return cmp.Compare(a.serial, b.serial) })
 }
 
-// Execute runs a call that is about no ID; see nic.Fabric.Execute.
+// Execute runs a call that is about no ID; see ibcore.Core.Execute.
 func (m *Manager) Execute(verb string, pid int, run func() error) error {
-	return m.fabric.Execute(nic.Call{Verb: verb, PID: pid}, run)
+	return m.core.Execute(ibcore.Call{Verb: verb, PID: pid}, run)
 }
 
 // report publishes what befell a connection.
-func (m *Manager) report(call nic.Call, outcome string, why *diag.Failure) {
-	m.fabric.Publish(diag.Event{
+func (m *Manager) report(call ibcore.Call, outcome string, why *diag.Failure) {
+	m.core.Publish(diag.Event{
 		Kind: diag.ConnectError, Device: call.Device, PID: call.PID, QPN: call.QPN,
 		What: call.Verb, Outcome: outcome, Failure: why,
 	})

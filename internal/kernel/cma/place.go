@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/roce"
 )
 
@@ -20,36 +20,36 @@ type place struct {
 // itself is on loopback and so leads to other hosts there.
 func (m *Manager) locate(addr netip.Addr, near *port) place {
 	gid := roce.GIDFromAddr(addr)
-	if d := m.fabric.Owner(gid); d != nil {
+	if d := m.core.DeviceAt(gid); d != nil {
 		return place{m.ports[d.Index], gid}
 	}
-	if !addr.IsLoopback() || !m.fabric.Isolated() && slices.ContainsFunc(m.ports[0].Addresses(), isLoopback) {
+	if !addr.IsLoopback() || !m.core.Isolated() && slices.ContainsFunc(m.ports[0].Addresses(), isLoopback) {
 		return place{}
 	}
 	p := cmp.Or(near, m.ports[0])
 	if home := p.source(gid); home.port != nil {
 		return home
 	}
-	return p.pick(func(a nic.Address) bool { return !a.GID.Addr().IsLinkLocalUnicast() })
+	return p.pick(func(a ibcore.Address) bool { return !a.GID.Addr().IsLinkLocalUnicast() })
 }
 
-func isLoopback(a nic.Address) bool { return a.GID.Addr().IsLoopback() }
+func isLoopback(a ibcore.Address) bool { return a.GID.Addr().IsLoopback() }
 
 // source returns the port's best address from which to reach dst.
 func (p *port) source(dst roce.GID) place {
 	to := dst.Addr()
-	family := func(a nic.Address) bool { return a.GID.Is4() == dst.Is4() }
-	scope := func(a nic.Address) bool {
+	family := func(a ibcore.Address) bool { return a.GID.Is4() == dst.Is4() }
+	scope := func(a ibcore.Address) bool {
 		return family(a) && a.GID.Addr().IsLinkLocalUnicast() == to.IsLinkLocalUnicast()
 	}
-	alike := func(a nic.Address) bool { return scope(a) && isLoopback(a) == to.IsLoopback() }
+	alike := func(a ibcore.Address) bool { return scope(a) && isLoopback(a) == to.IsLoopback() }
 	if to.IsMulticast() {
 		return p.pick(alike, scope, family)
 	}
 	return p.pick(alike, scope)
 }
 
-func (p *port) pick(tests ...func(nic.Address) bool) place {
+func (p *port) pick(tests ...func(ibcore.Address) bool) place {
 	addresses := p.Addresses()
 	if i := bestIndex(addresses, tests...); i >= 0 && p.Failure() == nil {
 		return place{p, addresses[i].GID}

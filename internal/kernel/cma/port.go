@@ -7,14 +7,14 @@ import (
 	"github.com/rxed/rxed/cm"
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/ibcm"
-	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/qp"
 	"github.com/rxed/rxed/roce"
 )
 
 // port joins a device's QP1 to its communication manager. It is an ibcm.Port.
 type port struct {
-	*nic.Device
+	*ibcore.Device
 	manager *Manager
 	agent   *ibcm.Agent
 	removed bool
@@ -22,7 +22,7 @@ type port struct {
 
 func (p *port) NodeGUID() uint64                    { return p.GUID }
 func (p *port) Lossy() bool                         { return p.manager.Lossy != nil && p.manager.Lossy() }
-func (p *port) Scale(d time.Duration) time.Duration { return p.Fabric().Scale(d) }
+func (p *port) Scale(d time.Duration) time.Duration { return p.Core().Scale(d) }
 
 func (p *port) Send(path cm.Path, mad []byte) {
 	route := roce.Route{
@@ -51,7 +51,7 @@ func (p *port) Report(e diag.Event, about *cm.Message) {
 			requester.refusal, e.Echo = e.Failure, true
 		}
 	}
-	p.Fabric().Publish(e)
+	p.Core().Publish(e)
 }
 
 // pkeyIndex returns the port's own key to a partition, a full one if it has both.

@@ -84,7 +84,7 @@ func (id *ID) resolve(timeout time.Duration) {
 
 	outside := there.port == nil && !dst.IsMulticast()
 	switch {
-	case outside && m.fabric.Isolated():
+	case outside && m.core.Isolated():
 		finish(errNoLink.Because("no device has the address %v, and this fabric has no link to others: %s", dst, m.describeAddresses()))
 	case here.port == nil || here.gid.Is4() != there.gid.Is4() || here.port.Failure() != nil:
 		finish(errNoSource.Because("no working device has an address from which to reach %v: %s", dst, m.describeAddresses()))
@@ -105,7 +105,7 @@ func (id *ID) findNeighbour(here place, dst roce.GID, timeout time.Duration, fin
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	id.stopResolve = stop
-	f := id.manager.fabric
+	f := id.manager.core
 	deadline := f.Timers.New(stop)
 	if timeout > 0 {
 		deadline.Reset(timeout)

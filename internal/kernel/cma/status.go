@@ -3,8 +3,14 @@ package cma
 import (
 	"net/netip"
 
-	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 )
+
+// Backlog is how many requests wait to be accepted, and how many may.
+type Backlog struct {
+	Used int `json:"used"`
+	Size int `json:"size"`
+}
 
 // ListenerStatus is a listener. Its JSON is what "rxed status --json" prints,
 // so fields may be added but never changed.
@@ -13,16 +19,16 @@ type ListenerStatus struct {
 	Port    uint16     `json:"port"`
 	Space   string     `json:"space"` // tcp, udp, ib or ipoib
 	PID     int        `json:"pid"`
-	Backlog nic.Depth  `json:"backlog"`
+	Backlog Backlog    `json:"backlog"`
 }
 
 // Listeners returns those that hear requests on d, oldest first. One at a
 // wildcard address is on every device.
-func (m *Manager) Listeners(d *nic.Device) []ListenerStatus {
+func (m *Manager) Listeners(d *ibcore.Device) []ListenerStatus {
 	listeners := []ListenerStatus{}
 	for _, id := range m.listening {
 		if id.port == nil || id.port.Device == d {
-			backlog := nic.Depth{Used: len(id.unclaimed), Size: id.backlog}
+			backlog := Backlog{Used: len(id.unclaimed), Size: id.backlog}
 			listeners = append(listeners, ListenerStatus{id.local.Addr(), id.local.Port(), id.space.String(), id.PID, backlog})
 		}
 	}

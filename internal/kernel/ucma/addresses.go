@@ -9,7 +9,7 @@ import (
 
 	"github.com/rxed/rxed/internal/kernel/abi"
 	"github.com/rxed/rxed/internal/kernel/codec"
-	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 )
 
 func bindIP(r *request, cmd *abi.CMBindIPCmd) error { return r.bind(cmd.ID, cmd.Addr[:]) }
@@ -84,7 +84,7 @@ func (id *cmID) sockaddr(addr netip.AddrPort) []byte {
 	return codec.Encode(sin)
 }
 
-func (id *cmID) ifindex(d *nic.Device) uint32 {
+func (id *cmID) ifindex(d *ibcore.Device) uint32 {
 	path, _ := id.Path()
 	index, _ := d.GIDIndex(path.Src)
 	entry, _ := d.GID(int(index))

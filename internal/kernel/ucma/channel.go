@@ -145,8 +145,8 @@ func (c *channel) release() {
 func (c *channel) Released() <-chan struct{} { return c.released }
 
 func (c *channel) Close() {
-	c.fabric.Lock()
-	defer c.fabric.Unlock()
+	c.core.Lock()
+	defer c.core.Unlock()
 	c.reap()
 	c.failed = c.failed || !c.gone
 	c.release()

@@ -10,8 +10,8 @@ import (
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/cma"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/kernel/task"
-	"github.com/rxed/rxed/internal/nic"
 )
 
 // The limits of one channel.
@@ -34,7 +34,7 @@ var (
 
 type driver struct {
 	manager *cma.Manager
-	fabric  *nic.Fabric
+	core    *ibcore.Core
 
 	channels   map[task.FileID]*channel
 	lastHandle uint32
@@ -42,7 +42,7 @@ type driver struct {
 
 // NewDriver returns the driver of the rdma_cm node.
 func NewDriver(m *cma.Manager) task.Driver {
-	return &driver{manager: m, fabric: m.Fabric(), channels: map[task.FileID]*channel{}}
+	return &driver{manager: m, core: m.Core(), channels: map[task.FileID]*channel{}}
 }
 
 func (d *driver) Open(*task.Process) (task.File, *os.File, error) {
@@ -54,14 +54,14 @@ func (d *driver) Open(*task.Process) (task.File, *os.File, error) {
 		driver: d, bell: b, ids: map[uint32]*cmID{}, groups: map[uint32]*group{},
 		released: make(chan struct{}),
 	}
-	d.fabric.Lock()
+	d.core.Lock()
 	d.channels[b.id] = c
-	d.fabric.Unlock()
+	d.core.Unlock()
 	go func() {
 		b.awaitHangUp()
-		d.fabric.Lock()
+		d.core.Lock()
 		c.release()
-		d.fabric.Unlock()
+		d.core.Unlock()
 		b.pipe.Close()
 	}()
 	return c, theirs, nil

@@ -45,12 +45,12 @@ func (r *request) await() error {
 		r.changed = make(chan struct{})
 	}
 	changed := r.changed
-	r.fabric.Unlock()
-	defer r.fabric.Lock()
+	r.core.Unlock()
+	defer r.core.Lock()
 	if nonblocking, _ := r.proc.Nonblocking(r.fd); nonblocking {
 		return syscall.EAGAIN
 	}
-	if r.fabric.Await(r.ctx, changed) != nil {
+	if r.core.Await(r.ctx, changed) != nil {
 		return syscall.EINTR
 	}
 	return nil

@@ -33,8 +33,8 @@ func (c *channel) Call(ctx context.Context, p *task.Process, call task.Call) tas
 	r := &request{channel: c, ctx: ctx, proc: p, fd: call.FD, verb: "a write to rdma_cm"}
 	malformed := r.read(call.Addr, call.Len)
 
-	c.fabric.Lock()
-	defer c.fabric.Unlock()
+	c.core.Lock()
+	defer c.core.Unlock()
 	var err error
 	switch command, known := commands[r.header.Cmd]; {
 	case c.failed:
@@ -81,7 +81,7 @@ func badPointer(what string, addr uint64, err error) *diag.Failure {
 
 // refuse reports a failure that is found here. Those of package cma report themselves.
 func (r *request) refuse(why *diag.Failure) error {
-	r.fabric.Publish(diag.Event{
+	r.core.Publish(diag.Event{
 		Kind: diag.VerbRefused, PID: r.proc.PID, What: r.verb, Outcome: diag.ErrnoName(why.Reason.Errno), Failure: why,
 	})
 	return why

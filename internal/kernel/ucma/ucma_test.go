@@ -17,8 +17,8 @@ import (
 	"github.com/rxed/rxed/internal/kernel/abi"
 	"github.com/rxed/rxed/internal/kernel/cma"
 	"github.com/rxed/rxed/internal/kernel/codec"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/kernel/task"
-	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/roce"
 )
 
@@ -41,7 +41,7 @@ type file struct {
 }
 
 func newProgram(t testing.TB) *program {
-	h, err := host.Start(host.Config{Config: nic.Config{Virtual: true}})
+	h, err := host.Start(host.Config{Config: ibcore.Config{Virtual: true}})
 	require.NoError(t, err)
 	p := &program{t: t, host: h, driver: NewDriver(h.CM)}
 	p.process, err = task.OpenProcess(os.Getpid())

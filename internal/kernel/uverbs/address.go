@@ -5,7 +5,7 @@ import (
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
-	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/qp"
 )
 
@@ -35,7 +35,7 @@ func createAH(r *request) error {
 		IsGlobal: cmd.IsGlobal, PortNum: cmd.PortNum, DGID: cmd.DGID, SGIDIndex: cmd.SGIDIndex,
 		FlowLabel: cmd.FlowLabel, HopLimit: cmd.HopLimit, TrafficClass: cmd.TrafficClass, SL: cmd.SL,
 	})
-	pd := lookup[*nic.PD](r, "pd", cmd.PDHandle)
+	pd := lookup[*ibcore.PD](r, "pd", cmd.PDHandle)
 	return r.do(func() error {
 		ah, err := pd.CreateAH(address)
 		if err != nil {
@@ -44,7 +44,7 @@ func createAH(r *request) error {
 		r.output(abi.CoreOut, abi.HandleResp{Handle: uint32(r.add(ah))})
 		// The card goes by the GID alone; a link finds other hosts' MACs itself.
 		var resp abi.Mlx5CreateAHResp
-		if peer := r.device().Fabric().Owner(address.GID); peer != nil {
+		if peer := r.device().Core().DeviceAt(address.GID); peer != nil {
 			copy(resp.DMAC[:], peer.MAC)
 		}
 		resp.ResponseLength = r.fits(abi.DriverOut, resp)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/mlx5"
 	"github.com/rxed/rxed/qp"
@@ -20,7 +21,7 @@ var (
 
 // sizeQP lays out the QP's buffer, in which the send ring follows the receive
 // ring, and works out the capacities that libmlx5 will grant.
-func (r *request) sizeQP(config *nic.QPConfig, cmd *abi.Mlx5CreateQP, asked abi.QPCap) {
+func (r *request) sizeQP(config *ibcore.QPConfig, cmd *abi.Mlx5CreateQP, asked abi.QPCap) {
 	const maxShift = 16
 	if bits.OnesCount32(cmd.SQWQECount) > 1 || bits.OnesCount32(cmd.RQWQECount) > 1 || cmd.RQWQEShift > maxShift {
 		r.fail(errMalformed.Because("rings of %d blocks, and of %d entries of 2^%d bytes", cmd.SQWQECount, cmd.RQWQECount, cmd.RQWQEShift))

@@ -54,7 +54,7 @@ func (r *request) describeContext(id abi.AttrID, registers uint32) {
 		QPTabSize: nic.MaxQPs, CacheLineSize: cacheLine, NumPorts: 1, CQEVersion: cqeVersion,
 		MaxSQDescSz: toldSendWQE, MaxRQDescSz: toldRecvWQE, MaxSendWQEBB: toldSendBlocks, MaxRecvWR: toldRecvWRs,
 		MaxSRQRecvWR: nic.MaxSRQWRs + 1,
-		BFRegSize:    blueFlameSize, TotBfregs: registers, NumDynBfregs: threadRegisters, LogUARSize: logUARSize, NumUarsPerPage: 1,
+		BFRegSize:    nic.BlueFlameSize, TotBfregs: registers, NumDynBfregs: threadRegisters, LogUARSize: nic.LogUARSize, NumUarsPerPage: 1,
 		CmdsSuppUhw: abi.Mlx5AnswersQuery | abi.Mlx5AnswersCreateAH, EthMinInline: abi.Mlx5InlineModeNone,
 		ClockInfoVersions: abi.Mlx5ClockInfoVersion,
 		CompMask:          abi.Mlx5HasCoreClock | abi.Mlx5HasDumpFillMkey, DumpFillMkey: mkey.NullKey,

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/internal/nic/ring"
 	"github.com/rxed/rxed/mlx5"
@@ -21,7 +22,7 @@ var (
 )
 
 type completionQueue struct {
-	*nic.CQ
+	*ibcore.CQ
 	completions, events source
 	stamped             bool
 }
@@ -64,7 +65,7 @@ func createCQ(r *request) error {
 	cmd := inputPrefix[abi.Mlx5CreateCQ](r, abi.DriverIn)
 	flags, vector, userHandle := r.optional(abi.CreateCQFlags), r.number(abi.CreateCQVector), r.number(abi.CreateCQUserHandle)
 	cq := &completionQueue{events: r.asyncSource(abi.CreateCQEventFD, userHandle)}
-	config := nic.CQConfig{
+	config := ibcore.CQConfig{
 		Memory:        r.ring(cmd.BufAddr, cmd.DBAddr, r.cqShape(uint32(r.number(abi.CreateCQEntries)), cmd.CQESize)),
 		IgnoreOverrun: flags&abi.CQIgnoreOverrun != 0, OnEvent: cq.events.async,
 	}
@@ -81,7 +82,7 @@ func createCQ(r *request) error {
 		case flags&^knownFlags != 0 || cmd.Flags&^knownDriverFlags != 0 || cmd.CQECompEn != 0:
 			return errUnsupported.Because("rxed has no CQs with flags %#x, mlx5 flags %#x and cqe_comp_en %d", flags, cmd.Flags, cmd.CQECompEn)
 		}
-		if config.Register, err = r.pages.armRegister(&cmd); err != nil {
+		if config.Doorbell, err = r.armDoorbell(&cmd); err != nil {
 			return err
 		}
 		if cq.CQ, err = r.owner.CreateCQ(config); err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/qp"
 )
@@ -17,7 +18,7 @@ var (
 
 // deviceMemory is an allocation in the file's region of device memory.
 type deviceMemory struct {
-	*nic.DM
+	*ibcore.DM
 	offset, length uint64
 }
 
@@ -58,8 +59,8 @@ func allocDM(r *request) error {
 		switch {
 		case dmType != abi.Mlx5DMTypeMemic:
 			return errUnsupported.Because("rxed has no device memory for steering")
-		case logAlignment > logUARSize:
-			return errBadDM.Because("log_align_req is %d, and can be %d at most", logAlignment, logUARSize)
+		case logAlignment > nic.LogUARSize:
+			return errBadDM.Because("log_align_req is %d, and can be %d at most", logAlignment, nic.LogUARSize)
 		}
 		share, err := r.owner.AllocDM(length)
 		if err != nil {
@@ -90,7 +91,7 @@ func queryDM(r *request) error {
 }
 
 func registerDM(r *request) error {
-	pd, dm := object[*nic.PD](r, "pd", abi.RegDMMRPD), object[*deviceMemory](r, "dm", abi.RegDMMRDM)
+	pd, dm := object[*ibcore.PD](r, "pd", abi.RegDMMRPD), object[*deviceMemory](r, "dm", abi.RegDMMRDM)
 	offset, length, rights := r.number(abi.RegDMMROffset), r.number(abi.RegDMMRLength), access(uint32(r.number(abi.RegDMMRAccess)))
 	return r.do(func() error {
 		switch {
@@ -99,7 +100,7 @@ func registerDM(r *request) error {
 		case offset > dm.length || length > dm.length-offset:
 			return errBadDM.Because("%d bytes at dm_offset %d run past the allocation's %d", length, offset, dm.length)
 		}
-		h, key, err := r.register(pd, nic.Region{
+		h, key, err := r.register(pd, ibcore.Region{
 			Space: &r.pages.memory, Addr: r.pages.memoryBase + dm.offset + offset, Len: length, Access: rights, DM: dm.DM,
 		})
 		r.outputHandle(abi.RegDMMRHandle, h)

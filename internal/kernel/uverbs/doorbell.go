@@ -15,18 +15,10 @@ var (
 	errNoUAR  = &diag.Reason{Name: "too_many_uars", Errno: syscall.ENOMEM}
 )
 
-// A UAR is a page of doorbells: one for arming CQs, and two BlueFlame registers
-// for sends, whose halves the library writes in turn.
 const (
-	armOffset        = 0x20
-	blueFlameOffset  = 0x800
-	blueFlameSize    = 512
-	registersPerPage = 2
-	logUARSize       = 12
-
-	staticRegisters = regionPages * registersPerPage
+	staticRegisters = regionPages * nic.BlueFlamesPerUAR
 	// libmlx5 maps one page more for thread domains than it is told that it may.
-	threadRegisters = staticRegisters - registersPerPage
+	threadRegisters = staticRegisters - nic.BlueFlamesPerUAR
 )
 
 // roomOn returns how many QPs register n is given. The card looks at every register
@@ -34,64 +26,61 @@ const (
 // each than on the last, both costs grow only as the root of the number of QPs.
 func roomOn(n int) int { return 16 + n/2 }
 
-// registerID is a page, and the offset of a doorbell in it or else wholePage.
-type registerID struct{ page, offset int }
-
-const wholePage = 0
-
-func (p *pages) register(id registerID) *nic.Register {
-	if r := p.registers[id]; r != nil {
-		return r
+// staticUAR returns the UAR on a page that libmlx5 maps without asking for it. The card
+// hears of it only when a queue needs it.
+func (f *file) staticUAR(page int) (u *nic.UAR, err error) {
+	if u = f.pages.staticUARs[page]; u != nil {
+		return u, nil
 	}
-	offsets := []int{id.offset, id.offset + blueFlameSize/2}
-	switch id.offset {
-	case armOffset:
-		offsets = offsets[:1]
-	case wholePage:
-		offsets = []int{armOffset}
-		for half := range 2 * registersPerPage {
-			offsets = append(offsets, blueFlameOffset+half*blueFlameSize/2)
-		}
+	views := [][]byte{f.pages.page(page)}
+	if page < regionPages { // MLX5_SHUT_UP_BF maps another region in its place
+		views = append(views, f.pages.page(abi.Mlx5PageNonCached+page))
 	}
-	var words []*uint64
-	for _, offset := range offsets {
-		words = append(words, p.word(id.page, offset))
-		if id.page < regionPages { // MLX5_SHUT_UP_BF maps another region in its place
-			words = append(words, p.word(abi.Mlx5PageNonCached+id.page, offset))
-		}
+	if u, err = f.owner.Device.CreateUAR(f.owner.Owner(), views...); err == nil {
+		f.pages.staticUARs[page] = u
 	}
-	p.registers[id] = nic.NewRegister(words...)
-	return p.registers[id]
+	return u, err
 }
 
-func blueFlame(firstPage, n int) registerID {
-	return registerID{firstPage + n/registersPerPage, blueFlameOffset + n%registersPerPage*blueFlameSize}
+// blueFlame returns register n of the region that starts at a page.
+func (f *file) blueFlame(firstPage, n int) (*nic.Doorbell, error) {
+	u, err := f.staticUAR(firstPage + n/nic.BlueFlamesPerUAR)
+	if err != nil {
+		return nil, err
+	}
+	return u.BlueFlame(n % nic.BlueFlamesPerUAR), nil
 }
 
-// sendRegister returns a new QP's doorbell. If rxed chose it, index tells the
+// sendDoorbell returns a new QP's doorbell. If rxed chose it, index tells the
 // library which it is.
-func (p *pages) sendRegister(cmd *abi.Mlx5CreateQP) (r *nic.Register, index uint32, err error) {
+func (f *file) sendDoorbell(cmd *abi.Mlx5CreateQP) (d *nic.Doorbell, index uint32, err error) {
 	switch {
 	case cmd.Flags&abi.Mlx5QPUARPage != 0:
-		r, err = p.allocatedRegister(cmd.BfregIndex)
-		return r, 0, err
+		d, err = f.allocatedDoorbell(cmd.BfregIndex)
 	case cmd.Flags&abi.Mlx5QPBfregIndex == 0:
-		n := p.chooseRegister()
+		n := f.chooseRegister()
+		d, err = f.blueFlame(abi.Mlx5PageRegular, n)
 		// The library counts two more to a page, which are never used.
-		return p.register(blueFlame(abi.Mlx5PageRegular, n)), uint32(n/registersPerPage*2*registersPerPage + n%registersPerPage), nil
+		index = uint32(n/nic.BlueFlamesPerUAR*2*nic.BlueFlamesPerUAR + n%nic.BlueFlamesPerUAR)
 	case cmd.BfregIndex >= staticRegisters:
-		return nil, 0, errBadUAR.Because("bfreg_index is %d, and thread domains have %d registers", cmd.BfregIndex, staticRegisters)
+		err = errBadUAR.Because(
+			"bfreg_index is %d, and thread domains have %d registers", cmd.BfregIndex, staticRegisters)
+	default:
+		d, err = f.blueFlame(abi.Mlx5PageDynamic, int(cmd.BfregIndex))
 	}
-	return p.register(blueFlame(abi.Mlx5PageDynamic, int(cmd.BfregIndex))), 0, nil
+	return d, index, err
 }
 
 // chooseRegister returns the first that has room, so that its QPs' records are
 // neighbours, or else the least loaded. It passes over register 0, on which libmlx5
 // does not use BlueFlame.
-func (p *pages) chooseRegister() int {
+func (f *file) chooseRegister() int {
 	best, least := 0, math.MaxInt
 	for n := 1; n < staticRegisters; n++ {
-		load := p.register(blueFlame(abi.Mlx5PageRegular, n)).Load()
+		load := 0
+		if u := f.pages.staticUARs[abi.Mlx5PageRegular+n/nic.BlueFlamesPerUAR]; u != nil {
+			load = u.BlueFlame(n % nic.BlueFlamesPerUAR).Load()
+		}
 		if load < roomOn(n) {
 			return n
 		}
@@ -102,44 +91,77 @@ func (p *pages) chooseRegister() int {
 	return best
 }
 
-func (p *pages) armRegister(cmd *abi.Mlx5CreateCQ) (*nic.Register, error) {
+func (f *file) armDoorbell(cmd *abi.Mlx5CreateCQ) (*nic.Doorbell, error) {
 	if cmd.Flags&abi.Mlx5CQUARPage != 0 {
-		return p.allocatedRegister(uint32(cmd.UARPageIndex))
+		return f.allocatedDoorbell(uint32(cmd.UARPageIndex))
 	}
-	return p.register(registerID{abi.Mlx5PageRegular, armOffset}), nil
+	u, err := f.staticUAR(abi.Mlx5PageRegular)
+	if err != nil {
+		return nil, err
+	}
+	return u.Arm(), nil
 }
 
-// A uar is a page that the library has allocated, as it does for an imported
-// context. It then picks each queue's doorbell itself, and names only the page.
-type uar uint32
-
-func (p *pages) allocatedRegister(id uint32) (*nic.Register, error) {
-	if id >= maxAllocatedUARs || !p.uars[id] {
-		return nil, errBadUAR.Because("the context has no UAR page %d", id)
-	}
-	return p.register(registerID{firstAllocatedUAR + int(id), wholePage}), nil
+// An allocatedUAR is one that the library has asked for, as it does for an imported
+// context. It then picks each queue's doorbell itself, and names only the UAR.
+type allocatedUAR struct {
+	*nic.UAR
+	slot int // among the file's pages for such UARs
 }
 
-func (u uar) forget(f *file) any {
-	f.pages.uars[u] = false
+func (f *file) allocatedDoorbell(number uint32) (*nic.Doorbell, error) {
+	u, err := f.owner.Device.FindUAR(f.owner.Owner(), number)
+	if err != nil || !slices.Contains(f.pages.allocatedUARs, u) {
+		return nil, errBadUAR.Because("the context has no UAR page %d", number)
+	}
+	return u.Whole(), nil
+}
+
+func (u allocatedUAR) forget(f *file) any {
+	f.pages.allocatedUARs[u.slot] = nil
+	f.destroyUAR(u.UAR)
 	return nil
+}
+
+func (f *file) destroyUAR(u *nic.UAR) {
+	if u != nil {
+		_ = f.owner.Device.Destroy(f.owner.Owner(), u) // nothing needs one: its page outlasts it
+	}
+}
+
+// destroyUARs follows the context's Close.
+func (f *file) destroyUARs() {
+	for _, u := range f.pages.staticUARs {
+		f.destroyUAR(u)
+	}
+	for _, u := range f.pages.allocatedUARs {
+		f.destroyUAR(u)
+	}
 }
 
 func allocUAR(r *request) error {
 	uarType := r.number(abi.AllocUARType)
 	return r.do(func() error {
-		id := slices.Index(r.pages.uars[:], false)
+		slot := slices.Index(r.pages.allocatedUARs, nil)
 		switch {
 		case uarType > abi.Mlx5UARNonCached:
 			return errUnsupported.Because("rxed has no UARs of type %d", uarType)
-		case id < 0:
+		case slot < 0 && len(r.pages.allocatedUARs) == maxAllocatedUARs:
 			return errNoUAR.Because("the context has %d UAR pages, the limit", maxAllocatedUARs)
+		case slot < 0:
+			slot = len(r.pages.allocatedUARs)
+			r.pages.allocatedUARs = append(r.pages.allocatedUARs, nil)
 		}
-		r.pages.uars[id] = true
-		r.outputHandle(abi.AllocUARHandle, r.add(uar(id)))
-		r.output(abi.AllocUAROffset, uint64((firstAllocatedUAR+id)*pageSize))
+		page := firstAllocatedUAR + slot
+		u, err := r.device().CreateUAR(r.owner.Owner(), r.pages.page(page))
+		if err != nil {
+			return err
+		}
+		r.pages.allocatedUARs[slot] = u
+		r.outputHandle(abi.AllocUARHandle, r.add(allocatedUAR{u, slot}))
+		r.output(abi.AllocUAROffset, uint64(page*pageSize))
 		r.output(abi.AllocUARLength, uint32(pageSize))
-		r.output(abi.AllocUARPageID, uint32(id))
+		r.output(abi.AllocUARPageID, u.Number)
 		return nil
 	})
 }

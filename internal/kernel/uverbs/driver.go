@@ -13,8 +13,8 @@ import (
 	"syscall"
 
 	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/kernel/task"
-	"github.com/rxed/rxed/internal/nic"
 )
 
 // A thread waits for the last close of each open node, and Go allows a process
@@ -29,19 +29,19 @@ var (
 )
 
 type driver struct {
-	device *nic.Device
+	device *ibcore.Device
 
 	mu    sync.Mutex // nests inside all others
 	files map[*file]struct{}
 }
 
 // NewDriver returns the driver of a device's uverbs node.
-func NewDriver(d *nic.Device) task.Driver { return &driver{device: d, files: map[*file]struct{}{}} }
+func NewDriver(d *ibcore.Device) task.Driver { return &driver{device: d, files: map[*file]struct{}{}} }
 
 // A file is an open node: one context, shared by all who hold the descriptor.
 type file struct {
 	driver   *driver
-	owner    *nic.Context
+	owner    *ibcore.Context
 	released chan struct{}
 
 	mu         sync.Mutex // held by each command
@@ -65,12 +65,12 @@ func (d *driver) Open(p *task.Process) (task.File, *os.File, error) {
 		driver: d, released: make(chan struct{}),
 		objects: map[handle]any{}, regions: map[uint32]*region{}, channels: map[task.FileID]*channel{},
 	}
-	fabric := d.device.Fabric()
-	fabric.Lock()
-	defer fabric.Unlock()
+	core := d.device.Core()
+	core.Lock()
+	defer core.Unlock()
 	theirs, err := f.open(p)
 	if err != nil {
-		return nil, nil, fabric.Execute(nic.Call{Verb: openDevice, Device: d.device.Name, PID: p.PID}, func() error { return err })
+		return nil, nil, core.Execute(ibcore.Call{Verb: openDevice, Device: d.device.Name, PID: p.PID}, func() error { return err })
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -92,7 +92,7 @@ func (f *file) open(p *task.Process) (theirs *os.File, err error) {
 		f.owner.Close()
 		return nil, errNoResources.Because("rxed cannot make the device's pages: %v", err)
 	}
-	f.clock = startClock(f.pages, device.Fabric().Epoch())
+	f.clock = startClock(f.pages, device.Core().Epoch())
 	return theirs, nil
 }
 
@@ -139,11 +139,12 @@ func (f *file) Close() {
 	if f.closed {
 		return
 	}
-	fabric := f.owner.Device.Fabric()
-	fabric.Lock()
+	core := f.owner.Device.Core()
+	core.Lock()
 	f.owner.Close()
+	f.destroyUARs()
 	f.portEvent(diag.DeviceFatal)
-	fabric.Unlock()
+	core.Unlock()
 
 	f.clock.stop()
 	for _, c := range f.channels {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/qp"
 )
@@ -29,7 +30,7 @@ func TestEveryVerb(t *testing.T) {
 	c, p := startWithBasics(t)
 	p.must(everything()...)
 	assert.Empty(t, c.events)
-	assert.Equal(t, []nic.ClientStatus{{}}, c.status().Clients)
+	assert.Equal(t, []int{0}, c.status().clients)
 }
 
 func TestRefusals(t *testing.T) {
@@ -110,7 +111,7 @@ func TestCloseLooksLikeAFailedDevice(t *testing.T) {
 	events, err := io.ReadAll(p.fds[asyncFD])
 	require.NoError(t, err)
 	assert.Equal(t, asyncEvent(0, diag.DeviceFatal), events)
-	assert.Empty(t, c.status().Clients)
+	assert.Empty(t, c.status().clients)
 	for _, command := range slices.Concat(basics(), everything()) {
 		assert.Equal(t, syscall.EIO, p.ioctl(command))
 	}
@@ -118,9 +119,9 @@ func TestCloseLooksLikeAFailedDevice(t *testing.T) {
 
 func TestPortEventsNameThePort(t *testing.T) {
 	c, p := startWithBasics(t)
-	c.Fabric().Lock()
+	c.Core().Lock()
 	c.SetDown(true)
-	c.Fabric().Unlock()
+	c.Core().Unlock()
 	var event abi.AsyncEvent
 	require.NoError(t, binary.Read(p.fds[asyncFD], binary.NativeEndian, &event))
 	assert.Equal(t, abi.AsyncEvent{Element: 1, EventType: uint32(diag.PortError)}, event)
@@ -158,7 +159,7 @@ func TestDeviceMemoryNeverOverlaps(t *testing.T) {
 		if n := len(p.allocations); n > 20 {
 			p.allocations[random.IntN(n)].forget(&file{pages: p})
 		}
-		dm, alignment := &deviceMemory{DM: &nic.DM{Size: 64 * (1 + random.Uint64N(100))}}, uint64(1)<<random.IntN(logUARSize+1)
+		dm, alignment := &deviceMemory{DM: &ibcore.DM{Size: 64 * (1 + random.Uint64N(100))}}, uint64(1)<<random.IntN(nic.LogUARSize+1)
 		require.True(t, p.place(dm, alignment))
 		require.Zero(t, dm.offset%alignment)
 		require.LessOrEqual(t, dm.offset%page+dm.Size, roundUp(dm.Size, page), "it passes the pages that libmlx5 maps")
@@ -184,7 +185,7 @@ func TestEveryByteSpoilt(t *testing.T) {
 		}
 	}
 	p.exit()
-	assert.Empty(t, c.status().Clients)
+	assert.Empty(t, c.status().clients)
 }
 
 // try sends a command which, if it is refused, must be explained.
@@ -214,8 +215,8 @@ func FuzzCommands(f *testing.F) {
 		}
 		p.exit()
 		status := c.status()
-		require.Equal(t, []nic.ClientStatus{{Objects: 2}}, status.Clients)
-		require.Empty(t, status.QPs)
+		require.Equal(t, []int{2}, status.clients)
+		require.Zero(t, status.queues)
 		bystander.must(allocDMOf(nic.DeviceMemory))
 	})
 }

@@ -133,10 +133,10 @@ func (f *file) dropChannel(c *channel) {
 	defer f.mu.Unlock()
 	delete(f.channels, c.id)
 	if c.eventSize == asyncEventSize {
-		fabric := f.owner.Device.Fabric()
-		fabric.Lock()
+		core := f.owner.Device.Core()
+		core.Lock()
 		f.asyncChannels = slices.DeleteFunc(f.asyncChannels, func(other *channel) bool { return other == c })
-		fabric.Unlock()
+		core.Unlock()
 	}
 	c.close()
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
-	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 )
 
 var errBadHandle = &diag.Reason{Name: "bad_handle", Errno: syscall.EINVAL, Fix: "use an object only with the context that made it, and only until it is destroyed"}
@@ -33,8 +33,8 @@ func (r *request) add(o any) handle {
 }
 
 func (f *file) remove(h handle) (response any, err error) {
-	if o, ok := f.objects[h].(nic.Object); ok {
-		if err := nic.Destroy(o); err != nil {
+	if o, ok := f.objects[h].(ibcore.Object); ok {
+		if err := ibcore.Destroy(o); err != nil {
 			return nil, err
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
 	"github.com/rxed/rxed/internal/kernel/codec"
-	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/nic/mkey"
 	"github.com/rxed/rxed/qp"
 )
@@ -36,21 +36,21 @@ func allocPD(r *request) error {
 }
 
 func queryPD(r *request) error {
-	pd := object[*nic.PD](r, "pd", abi.QueryPDHandle)
+	pd := object[*ibcore.PD](r, "pd", abi.QueryPDHandle)
 	return r.do(func() error {
 		r.output(abi.QueryPDNumber, uint32(pd.Number))
 		return nil
 	})
 }
 
-type region struct{ *nic.MR }
+type region struct{ *ibcore.MR }
 
 func (mr *region) forget(f *file) any {
 	delete(f.regions, mr.Key())
 	return nil
 }
 
-func (r *request) register(pd *nic.PD, memory nic.Region) (h handle, key uint32, err error) {
+func (r *request) register(pd *ibcore.PD, memory ibcore.Region) (h handle, key uint32, err error) {
 	mr, err := pd.Register(memory)
 	if err != nil {
 		return 0, 0, err
@@ -65,17 +65,17 @@ func access(flags uint32) qp.Access {
 }
 
 // userRegion returns some of the caller's memory, with no rights yet.
-func (r *request) userRegion(start, length, iova uint64) nic.Region {
+func (r *request) userRegion(start, length, iova uint64) ibcore.Region {
 	if page := uint64(pageSize); start%page != iova%page {
 		r.fail(errBadIOVA.Because("addr is %#x and iova is %#x, which must have the same offset in a page", start, iova))
 	}
-	return nic.Region{Space: r.proc.Mem, Addr: start, Len: length, IOVA: iova}
+	return ibcore.Region{Space: r.proc.Mem, Addr: start, Len: length, IOVA: iova}
 }
 
 // populate faults in the pages of a region that Linux would pin. That can take any
 // time, and the file's other commands go on meanwhile. So it comes before any lookup
 // of a handle that the verb keeps.
-func (r *request) populate(memory *nic.Region) {
+func (r *request) populate(memory *ibcore.Region) {
 	if r.err != nil || memory.Access&qp.OnDemand != 0 {
 		return
 	}
@@ -89,7 +89,7 @@ func registerMR(r *request) error {
 	memory := r.userRegion(cmd.Start, cmd.Length, cmd.IOVA)
 	memory.Access = access(cmd.AccessFlags)
 	r.populate(&memory)
-	pd := lookup[*nic.PD](r, "pd", cmd.PDHandle)
+	pd := lookup[*ibcore.PD](r, "pd", cmd.PDHandle)
 	return r.do(func() error {
 		h, key, err := r.register(pd, memory)
 		r.output(abi.CoreOut, abi.RegMRResp{MRHandle: uint32(h), LKey: key, RKey: key})
@@ -99,7 +99,7 @@ func registerMR(r *request) error {
 
 func reregisterMR(r *request) error {
 	cmd := input[abi.ReregMR](r, abi.CoreIn)
-	var memory nic.Region
+	var memory ibcore.Region
 	if mr := lookup[*region](r, "mr", cmd.MRHandle); mr != nil {
 		memory = r.changedRegion(mr, &cmd)
 	}
@@ -110,7 +110,7 @@ func reregisterMR(r *request) error {
 	return r.do(func() error {
 		pd := mr.PD
 		if cmd.Flags&abi.ReregPD != 0 {
-			pd = lookup[*nic.PD](r, "pd", cmd.PDHandle)
+			pd = lookup[*ibcore.PD](r, "pd", cmd.PDHandle)
 		}
 		if r.err != nil {
 			return r.err
@@ -121,7 +121,7 @@ func reregisterMR(r *request) error {
 }
 
 // changedRegion returns the memory and the rights that cmd gives mr.
-func (r *request) changedRegion(mr *region, cmd *abi.ReregMR) nic.Region {
+func (r *request) changedRegion(mr *region, cmd *abi.ReregMR) ibcore.Region {
 	memory := mr.Region
 	switch {
 	case cmd.Flags == 0 || cmd.Flags&^(abi.ReregTranslation|abi.ReregPD|abi.ReregAccess) != 0:
@@ -152,7 +152,7 @@ func queryMR(r *request) error {
 // adviseMR has nothing to prefetch, since rxed keeps no page tables. It refuses
 // what Linux would.
 func adviseMR(r *request) error {
-	pd := object[*nic.PD](r, "pd", abi.AdviseMRPD)
+	pd := object[*ibcore.PD](r, "pd", abi.AdviseMRPD)
 	advice, flags, raw := r.number(abi.AdviseMRAdvice), r.optional(abi.AdviseMRFlags), r.bytes(abi.AdviseMRList)
 	list := make([]abi.SGE, len(raw)/binary.Size(abi.SGE{}))
 	codec.DecodeInto(raw, list)
@@ -174,7 +174,7 @@ func adviseMR(r *request) error {
 	})
 }
 
-func (f *file) checkPrefetch(pd *nic.PD, sge abi.SGE, advice uint64, wait bool) error {
+func (f *file) checkPrefetch(pd *ibcore.PD, sge abi.SGE, advice uint64, wait bool) error {
 	mr, write := f.regions[sge.LKey], advice == abi.AdvicePrefetchWrite
 	switch {
 	case mr == nil:
@@ -200,7 +200,7 @@ func (f *file) checkPrefetch(pd *nic.PD, sge abi.SGE, advice uint64, wait bool) 
 
 func allocMW(r *request) error {
 	cmd := input[abi.AllocMW](r, abi.CoreIn)
-	pd := lookup[*nic.PD](r, "pd", cmd.PDHandle)
+	pd := lookup[*ibcore.PD](r, "pd", cmd.PDHandle)
 	return r.do(func() error {
 		kind := mkey.Kind(cmd.MWType)
 		if kind != mkey.WindowType1 && kind != mkey.WindowType2 {

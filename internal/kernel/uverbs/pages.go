@@ -30,8 +30,8 @@ type pages struct {
 	memfd int
 	bytes []byte
 
-	registers map[registerID]*nic.Register
-	uars      [maxAllocatedUARs]bool // which are allocated
+	staticUARs    map[int]*nic.UAR // by page
+	allocatedUARs []*nic.UAR       // from firstAllocatedUAR on; nil marks a gap
 
 	// memory is the card's view of the region of device memory, at memoryBase.
 	memory      mem.Heap
@@ -46,7 +46,7 @@ func newPages() (*pages, *os.File, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	p := &pages{memfd: memfd, registers: map[registerID]*nic.Register{}}
+	p := &pages{memfd: memfd, staticUARs: map[int]*nic.UAR{}}
 	theirs, err := p.share()
 	if err != nil {
 		p.free()
@@ -88,7 +88,7 @@ func (p *pages) awaitLastClose() {
 // abandoned reports whether awaitLastClose has returned, or is about to.
 func (p *pages) abandoned() bool { return unix.Flock(p.memfd, unix.LOCK_EX|unix.LOCK_NB) == nil }
 
-// free comes after the card has let go of every register.
+// free comes after the card has let go of every doorbell.
 func (p *pages) free() {
 	_ = unix.Munmap(p.bytes) // fails only if it was never mapped
 	unix.Close(p.memfd)

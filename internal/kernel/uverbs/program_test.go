@@ -17,8 +17,8 @@ import (
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
 	"github.com/rxed/rxed/internal/kernel/codec"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/kernel/task"
-	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/roce"
 	"github.com/rxed/rxed/tap"
 )
@@ -35,26 +35,36 @@ var ownGID = roce.GIDFromAddr(netip.MustParseAddr("127.0.0.1"))
 
 // card is a device on a virtual clock, its driver, and the events that it has had.
 type card struct {
-	*nic.Device
+	*ibcore.Device
 	driver task.Driver
 	events []diag.Event
 }
 
 func newCard(t testing.TB) *card {
-	fabric := nic.New(nic.Config{Virtual: true})
-	require.NoError(t, fabric.Start(tap.Loopback()))
-	t.Cleanup(func() { require.NoError(t, fabric.Close()) })
-	d, err := fabric.AddDevice(nic.DeviceConfig{MTU: roce.MTU4096, Addresses: []nic.Address{{GID: ownGID}}})
+	core := ibcore.New(ibcore.Config{Virtual: true})
+	require.NoError(t, core.Start(tap.Loopback()))
+	t.Cleanup(func() { require.NoError(t, core.Close()) })
+	d, err := core.AddDevice(ibcore.DeviceConfig{MTU: roce.MTU4096, Addresses: []ibcore.Address{{GID: ownGID}}})
 	require.NoError(t, err)
 	c := &card{Device: d, driver: NewDriver(d)}
-	fabric.Events.Subscribe(func(e diag.Event) { c.events = append(c.events, e) })
+	core.Events.Subscribe(func(e diag.Event) { c.events = append(c.events, e) })
 	return c
 }
 
-func (c *card) status() nic.Status {
-	c.Fabric().Lock()
-	defer c.Fabric().Unlock()
-	return c.Status()
+// holdings is what exists on a card.
+type holdings struct {
+	clients []int // how many objects each context has
+	queues  int
+}
+
+func (c *card) status() (h holdings) {
+	c.Core().Lock()
+	defer c.Core().Unlock()
+	for _, context := range c.Contexts() {
+		h.clients = append(h.clients, context.Len())
+	}
+	h.queues = len(c.QPs()) + len(c.CQs()) + len(c.SRQs())
+	return h
 }
 
 // A program stands in for a process that has the node open. Its memory is a file

@@ -5,7 +5,7 @@ import (
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
-	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/qp"
 	"github.com/rxed/rxed/roce"
 )
@@ -13,7 +13,7 @@ import (
 var errBadQP = &diag.Reason{Name: "bad_qp_init_attr", Errno: syscall.EINVAL}
 
 type queuePair struct {
-	*nic.QP
+	*ibcore.QP
 	events    source
 	signalAll bool // which the library sees to
 }
@@ -29,7 +29,7 @@ func createQP(r *request) error {
 		events:    r.asyncSource(abi.CreateQPEventFD, r.number(abi.CreateQPUserHandle)),
 		signalAll: flags&abi.QPSignalAll != 0,
 	}
-	config := nic.QPConfig{
+	config := ibcore.QPConfig{
 		Type: r.qpType(), UserIndex: cmd.Uidx, OnEvent: q.events.async,
 		BlockOwnMulticast: flags&abi.QPBlockMulticastLoopback != 0,
 	}
@@ -45,7 +45,7 @@ func createQP(r *request) error {
 	}
 	return r.do(func() (err error) {
 		var resp abi.Mlx5CreateQPResp
-		if config.Register, resp.BfregIndex, err = r.pages.sendRegister(&cmd); err != nil {
+		if config.Doorbell, resp.BfregIndex, err = r.sendDoorbell(&cmd); err != nil {
 			return err
 		}
 		if q.QP, err = r.owner.CreateQP(config); err != nil {
@@ -87,8 +87,8 @@ func (r *request) checkQPFlags(core uint64, driver uint32) {
 }
 
 // attachQP finds the objects that a QP of its type depends on.
-func (r *request) attachQP(config *nic.QPConfig) {
-	cq := func(field string, id abi.AttrID) *nic.CQ {
+func (r *request) attachQP(config *ibcore.QPConfig) {
+	cq := func(field string, id abi.AttrID) *ibcore.CQ {
 		if cq := object[*completionQueue](r, field, id); cq != nil {
 			return cq.CQ
 		}
@@ -100,7 +100,7 @@ func (r *request) attachQP(config *nic.QPConfig) {
 		}
 		return
 	}
-	config.PD, config.SendCQ = object[*nic.PD](r, "pd", abi.CreateQPPD), cq("send_cq", abi.CreateQPSendCQ)
+	config.PD, config.SendCQ = object[*ibcore.PD](r, "pd", abi.CreateQPPD), cq("send_cq", abi.CreateQPSendCQ)
 	if config.Type == qp.XRCSend {
 		return
 	}
@@ -111,7 +111,7 @@ func (r *request) attachQP(config *nic.QPConfig) {
 	}
 }
 
-func multicast(change func(*nic.QP, roce.GID) error) func(*request) error {
+func multicast(change func(*ibcore.QP, roce.GID) error) func(*request) error {
 	return func(r *request) error {
 		cmd := input[abi.Mcast](r, abi.CoreIn)
 		q := lookup[*queuePair](r, "qp", cmd.QPHandle)

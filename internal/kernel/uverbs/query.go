@@ -9,6 +9,7 @@ import (
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
 	"github.com/rxed/rxed/internal/kernel/codec"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/internal/nic/mkey"
 	"github.com/rxed/rxed/internal/nic/transport"
@@ -50,7 +51,7 @@ func queryDevice(r *request) error {
 	})
 }
 
-func deviceAttr(d *nic.Device) abi.DeviceAttr {
+func deviceAttr(d *ibcore.Device) abi.DeviceAttr {
 	var major, minor, patch uint64
 	_, _ = fmt.Sscanf(nic.Firmware, "%d.%d.%d", &major, &minor, &patch) // it is a constant
 	guid := [8]byte(binary.BigEndian.AppendUint64(nil, d.GUID))
@@ -98,7 +99,7 @@ func queryMlx5Port(r *request) error {
 	})
 }
 
-func gidEntry(d *nic.Device, index int) (abi.GIDEntry, bool) {
+func gidEntry(d *ibcore.Device, index int) (abi.GIDEntry, bool) {
 	e, ok := d.GID(index)
 	entry := abi.GIDEntry{GID: e.GID, GIDIndex: uint32(index), PortNum: nic.PortNumber, GIDType: abi.GIDTypeRoCEv1, NetdevIfindex: uint32(e.Ifindex)}
 	if e.V2 {

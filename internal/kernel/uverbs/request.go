@@ -9,8 +9,8 @@ import (
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
 	"github.com/rxed/rxed/internal/kernel/codec"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/kernel/task"
-	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/internal/nic/mem"
 	"github.com/rxed/rxed/roce"
 )
@@ -50,7 +50,7 @@ type request struct {
 	undo     func() // takes back what the verb made
 }
 
-func (r *request) device() *nic.Device { return r.driver.device }
+func (r *request) device() *ibcore.Device { return r.driver.device }
 
 // read copies in the header and the attributes.
 func (r *request) read() {

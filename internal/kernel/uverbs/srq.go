@@ -5,14 +5,14 @@ import (
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
-	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/mlx5"
 )
 
 var errBadSRQ = &diag.Reason{Name: "bad_srq_attr", Errno: syscall.EINVAL}
 
 type sharedQueue struct {
-	*nic.SRQ
+	*ibcore.SRQ
 	events source
 }
 
@@ -29,10 +29,10 @@ func (s *sharedQueue) attr() abi.QuerySRQResp {
 
 func createSRQ(r *request) error {
 	cmd := inputPrefix[abi.Mlx5CreateSRQ](r, abi.DriverIn)
-	pd := object[*nic.PD](r, "pd", abi.CreateSRQPD)
+	pd := object[*ibcore.PD](r, "pd", abi.CreateSRQPD)
 	wrs, sges := uint32(r.number(abi.CreateSRQMaxWR)), uint32(r.number(abi.CreateSRQMaxSGE))
 	s := &sharedQueue{events: r.asyncSource(abi.CreateSRQEventFD, r.number(abi.CreateSRQUserHandle))}
-	config := nic.SRQConfig{
+	config := ibcore.SRQConfig{
 		Memory:  r.ring(cmd.BufAddr, cmd.DBAddr, mlx5.NewRing(int(wrs)+1, mlx5.SRQLinkSize+max(int(sges), 1)*mlx5.SegmentSize)),
 		OnEvent: s.events.async, UserIndex: cmd.Uidx,
 	}

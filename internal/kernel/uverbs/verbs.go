@@ -5,7 +5,7 @@ import (
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
-	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 )
 
 var (
@@ -43,7 +43,7 @@ var methods = map[method]verb{
 	{abi.ObjectDevice, abi.MethodQueryGIDTable}:       {"ibv_query_gid_table", queryGIDTable, abi.GIDTableCount, 0},
 	{abi.ObjectAsyncEvent, abi.MethodAllocAsyncEvent}: {openDevice, createAsyncChannel, abi.AsyncEventFD, 0},
 	{abi.ObjectUAR, abi.MethodAllocUAR}:               {"mlx5dv_devx_alloc_uar", allocUAR, 0, abi.AllocUARPageID},
-	{abi.ObjectUAR, abi.MethodDestroyUAR}:             {"mlx5dv_devx_free_uar", destroy[uar]("uar", abi.DestroyUARHandle), 0, abi.DestroyUARHandle},
+	{abi.ObjectUAR, abi.MethodDestroyUAR}:             {"mlx5dv_devx_free_uar", destroy[allocatedUAR]("uar", abi.DestroyUARHandle), 0, abi.DestroyUARHandle},
 
 	{abi.ObjectPD, abi.MethodQueryPD}:    {"ibv_import_pd", queryPD, 0, abi.QueryPDNumber},
 	{abi.ObjectMR, abi.MethodQueryMR}:    {"ibv_import_mr", queryMR, abi.QueryMRIOVA, 0},
@@ -55,11 +55,11 @@ var methods = map[method]verb{
 	{abi.ObjectQP, abi.MethodCreateQP}:   {"ibv_create_qp", createQP, abi.CreateQPNumber, abi.DriverOut},
 	{abi.ObjectSRQ, abi.MethodCreateSRQ}: {"ibv_create_srq", createSRQ, abi.CreateSRQNumber, abi.DriverOut},
 
-	{abi.ObjectPD, abi.MethodDestroyPD}:     destructor[*nic.PD]("ibv_dealloc_pd", "pd"),
+	{abi.ObjectPD, abi.MethodDestroyPD}:     destructor[*ibcore.PD]("ibv_dealloc_pd", "pd"),
 	{abi.ObjectMR, abi.MethodDestroyMR}:     destructor[*region]("ibv_dereg_mr", "mr"),
-	{abi.ObjectMW, abi.MethodDestroyMW}:     destructor[*nic.MW]("ibv_dealloc_mw", "mw"),
+	{abi.ObjectMW, abi.MethodDestroyMW}:     destructor[*ibcore.MW]("ibv_dealloc_mw", "mw"),
 	{abi.ObjectDM, abi.MethodFreeDM}:        destructor[*deviceMemory]("ibv_free_dm", "dm"),
-	{abi.ObjectAH, abi.MethodDestroyAH}:     destructor[*nic.AH]("ibv_destroy_ah", "ah"),
+	{abi.ObjectAH, abi.MethodDestroyAH}:     destructor[*ibcore.AH]("ibv_destroy_ah", "ah"),
 	{abi.ObjectCQ, abi.MethodDestroyCQ}:     destructor[*completionQueue]("ibv_destroy_cq", "cq"),
 	{abi.ObjectQP, abi.MethodDestroyQP}:     destructor[*queuePair]("ibv_destroy_qp", "qp"),
 	{abi.ObjectSRQ, abi.MethodDestroySRQ}:   destructor[*sharedQueue]("ibv_destroy_srq", "srq"),
@@ -99,8 +99,8 @@ var commands = map[abi.Command]verb{
 	abi.CmdModifyQP:                      command("ibv_modify_qp", modifyQP),
 	abi.CmdModifyQP | abi.CmdExtended:    command("ibv_modify_qp", modifyQP),
 	abi.CmdQueryQP:                       command("ibv_query_qp", queryQP),
-	abi.CmdAttachMcast:                   command("ibv_attach_mcast", multicast((*nic.QP).Attach)),
-	abi.CmdDetachMcast:                   command("ibv_detach_mcast", multicast((*nic.QP).Detach)),
+	abi.CmdAttachMcast:                   command("ibv_attach_mcast", multicast((*ibcore.QP).Attach)),
+	abi.CmdDetachMcast:                   command("ibv_detach_mcast", multicast((*ibcore.QP).Detach)),
 	abi.CmdModifySRQ:                     command("ibv_modify_srq", modifySRQ),
 	abi.CmdQuerySRQ:                      command("ibv_query_srq", querySRQ),
 	abi.CmdOpenXRCD:                      command("ibv_open_xrcd", openXRCD),
@@ -179,11 +179,11 @@ func (r *request) do(act func() error) error {
 	if r.err == nil {
 		return nil
 	}
-	fabric := r.device().Fabric()
-	fabric.Lock()
-	defer fabric.Unlock()
+	core := r.device().Core()
+	core.Lock()
+	defer core.Unlock()
 	err = r.abandonOnError()
-	fabric.ReportRefusal(nic.Call{Verb: r.verb, Device: r.device().Name, PID: r.owner.PID, QPN: r.qpn}, err)
+	core.ReportRefusal(ibcore.Call{Verb: r.verb, Device: r.device().Name, PID: r.owner.PID, QPN: r.qpn}, err)
 	return err
 }
 

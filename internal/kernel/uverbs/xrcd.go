@@ -9,9 +9,9 @@ import (
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/kernel/quota"
 	"github.com/rxed/rxed/internal/kernel/task"
-	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/qp"
 	"github.com/rxed/rxed/roce"
 )
@@ -19,7 +19,7 @@ import (
 var errBadXRCFile = &diag.Reason{Name: "bad_xrc_file", Errno: syscall.EBADF}
 
 type domain struct {
-	*nic.XRCD
+	*ibcore.XRCD
 	// inode keeps the file's number from passing to another, which would then
 	// share the domain. It is nil for a domain that has no file.
 	inode *os.File
@@ -59,7 +59,7 @@ func openXRCD(r *request) (err error) {
 		r.fail(err)
 	}
 	err = r.do(func() (err error) {
-		if x.XRCD, err = r.owner.OpenXRCD(nic.FileID(id), cmd.Oflags&unix.O_CREAT != 0, cmd.Oflags&unix.O_EXCL != 0); err != nil {
+		if x.XRCD, err = r.owner.OpenXRCD(ibcore.FileID(id), cmd.Oflags&unix.O_CREAT != 0, cmd.Oflags&unix.O_EXCL != 0); err != nil {
 			return err
 		}
 		r.output(abi.CoreOut, abi.HandleResp{Handle: uint32(r.add(x))})

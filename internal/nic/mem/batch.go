@@ -60,14 +60,14 @@ func (b *Batch) Read() (failed int, err error) {
 
 // Write stores the queued spans and empties the batch. It reports each span
 // that it cannot store to lost, and goes on.
-func (b *Batch) Write(lost func(Span, error)) {
+func (b *Batch) Write(lost func(index int, s Span, err error)) {
 	defer b.reset()
 	for from := 0; ; from++ {
 		var err error
 		if from, err = b.run(from, Space.Write); err == nil {
 			return
 		}
-		lost(b.spans[from], err)
+		lost(from, b.spans[from], err)
 	}
 }
 

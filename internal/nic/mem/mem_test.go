@@ -104,7 +104,7 @@ func TestABatchGoesOnPastALostWrite(t *testing.T) {
 	b.AddLast(p, addr+1, []byte("c"))
 
 	var lost []string
-	b.Write(func(s mem.Span, err error) { lost = append(lost, string(s.Data)+" "+err.Error()) })
+	b.Write(func(_ int, s mem.Span, err error) { lost = append(lost, string(s.Data)+" "+err.Error()) })
 	assert.Equal(t, []string{"b not mapped"}, lost)
 	assert.Equal(t, "ac", string(memory[:2]))
 }

@@ -1,5 +1,7 @@
-// Package mem is the card's DMA engine: it reads and writes an application's
-// memory, which is either another process or Go slices.
+// Package mem is the memory that the card can reach: an address space of another
+// process, or of Go slices. It stands for the PCIe bus and the page tables behind it.
+//
+// Start with Space. Process is the one that real programs use.
 package mem
 
 import "errors"

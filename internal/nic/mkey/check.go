@@ -45,36 +45,36 @@ func (r *Request) keyName() string {
 	return "lkey"
 }
 
-// Place is where the first byte of an access lies.
-type Place struct {
-	Space mem.Space
-	Addr  uint64
+// An Extent is a run of bytes in an address space.
+type Extent struct {
+	Space     mem.Space
+	Addr, Len uint64
 }
 
-// Resolve checks an access and returns its place. Keys are resolved at each
-// use, so nothing is touched once Remove has returned.
-func (t *Table) Resolve(r Request, by User) (Place, *diag.Failure) {
+// Resolve checks an access, and appends where its bytes lie. Keys are resolved at
+// each use, so nothing is touched once Remove has returned.
+func (t *Table) Resolve(extents []Extent, r Request, by User) ([]Extent, *diag.Failure) {
 	if r.Key == NullKey && !r.remote() {
-		return Place{t.null.Space, r.Addr}, nil
+		return append(extents, Extent{t.null.Space, r.Addr, r.Len}), nil
 	}
 	k, failure := t.lookup(&r, by)
 	switch {
 	case failure != nil:
-		return Place{}, failure
+		return extents, failure
 	case k.Kind != Region && !r.remote():
-		return Place{}, ErrUnknown.Because("lkey %#x names a memory window, which has only an rkey", r.Key)
+		return extents, ErrUnknown.Because("lkey %#x names a memory window, which has only an rkey", r.Key)
 	case k.Access&r.Needs != r.Needs:
-		return Place{}, ErrAccess.Because("%s %#x lacks %v: it has %v", r.keyName(), r.Key, r.Needs, k.Access)
+		return extents, ErrAccess.Because("%s %#x lacks %v: it has %v", r.keyName(), r.Key, r.Needs, k.Access)
 	case !k.covers(r.Addr, r.Len):
-		return Place{}, k.outside(&r)
+		return extents, k.outside(&r)
 	}
-	place := Place{k.Space, k.Addr + (r.Addr - k.IOVA)}
+	place := Extent{k.Space, k.Addr + (r.Addr - k.IOVA), r.Len}
 	if k.Access&qp.OnDemand != 0 {
 		if err := place.Space.Check(place.Addr, r.Len, r.Needs&^qp.RemoteRead != 0); err != nil {
-			return Place{}, ErrFault.Because("%s %#x is for on-demand memory, and the %d bytes at %#x are %v", r.keyName(), r.Key, r.Len, place.Addr, err)
+			return extents, ErrFault.Because("%s %#x is for on-demand memory, and the %d bytes at %#x are %v", r.keyName(), r.Key, r.Len, place.Addr, err)
 		}
 	}
-	return place, nil
+	return append(extents, place), nil
 }
 
 // lookup returns the live key that r names, if it is by's to use.

@@ -1,5 +1,11 @@
-// Package mkey is a device's memory keys: regions, the windows onto them, and
-// the checks that every access passes.
+// Package mkey is a card's memory keys, and the checks that every access passes.
+//
+// A program registers a region of its memory, and gets a 32-bit key for it. Work
+// requests name memory by key and address: an lkey for the program's own buffers, an
+// rkey for a peer's. The card looks the key up in its table, and checks the protection
+// domain, the rights and the range. A window is a further key for part of a region.
+//
+// Start with Table.Resolve.
 package mkey
 
 import (

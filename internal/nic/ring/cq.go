@@ -4,17 +4,20 @@ import (
 	"math"
 
 	"github.com/rxed/rxed/internal/diag"
-	"github.com/rxed/rxed/internal/nic/mem"
+	"github.com/rxed/rxed/internal/nic/dma"
 	"github.com/rxed/rxed/internal/timer"
 	"github.com/rxed/rxed/mlx5"
 )
 
 const counterMask = 1<<24 - 1
 
-// CQ is a completion queue.
+// A CQ is a completion queue: a ring that the card fills and the driver polls. The
+// card announces nothing. Each CQE ends in an owner bit that flips on every lap, so
+// the driver can tell a new entry from the one that was there before.
 type CQ struct {
 	queue
 	writer   *Writer
+	origin   *dma.Origin
 	produced uint32
 	staged   []byte // the last CQEs produced, while they wait for a commit
 	listed   bool   // in writer.dirty
@@ -30,8 +33,8 @@ type CQ struct {
 
 // NewCQ returns the CQ at m. Its CQEs appear when w commits, and notify, if it is
 // not nil, is called for each completion event.
-func NewCQ(m Memory, w *Writer, timers *timer.Queue, notify func()) (*CQ, error) {
-	c := &CQ{queue: queue{Memory: m, bits: cqCount}, writer: w}
+func NewCQ(m Memory, by *dma.Origin, w *Writer, timers *timer.Queue, notify func()) (*CQ, error) {
+	c := &CQ{queue: queue{Memory: m, dma: w.dma, bits: cqCount}, writer: w, origin: by}
 	if notify == nil {
 		return c, nil
 	}
@@ -41,8 +44,7 @@ func NewCQ(m Memory, w *Writer, timers *timer.Queue, notify func()) (*CQ, error)
 	for i := range unarmed {
 		unarmed[i] = math.MaxUint8
 	}
-	_, err := m.Space.Write([]mem.Span{{Addr: m.Record + mlx5.ArmOffset, Data: unarmed}})
-	return c, err
+	return c, c.dma.WriteRecord(m.Space, m.Record+mlx5.ArmOffset, unarmed)
 }
 
 // Unpolled returns how many CQEs were waiting when the record was last read.
@@ -87,7 +89,8 @@ func (c *CQ) Push(e *mlx5.CQE, data []byte) []byte {
 		c.solicitedTo = c.produced
 	}
 	if !c.listed {
-		c.listed, c.writer.dirty = true, append(c.writer.dirty, c)
+		c.listed = true
+		c.writer.dirty = append(c.writer.dirty, c)
 	}
 	if c.Shape.Slot(c.produced) == 0 {
 		c.publish() // so that what is staged never wraps
@@ -122,12 +125,12 @@ func (c *CQ) publish() {
 	if len(c.staged) == 0 {
 		return
 	}
-	stride, writes := c.Shape.Stride(), &c.writer.Writes
+	stride := c.Shape.Stride()
 	addr := c.Buffer + uint64(c.Shape.Offset(c.produced-uint32(len(c.staged)/stride)))
-	entries, valid := writes.Keep(c.staged), writes.Keep(c.staged[stride-1:stride])
+	entries, valid := c.dma.Keep(c.staged), c.dma.Keep(c.staged[stride-1:stride])
 	entries[stride-1] = byte(mlx5.CQEInvalid)<<4 | ^valid[0]&1
-	writes.Add(c.Space, addr, entries)
-	writes.AddLast(c.Space, addr+uint64(stride-1), valid)
+	c.dma.WriteRing(c.origin, c.Space, addr, entries, false)
+	c.dma.WriteRing(c.origin, c.Space, addr+uint64(stride-1), valid, true)
 	c.staged = c.staged[:0]
 }
 

@@ -1,14 +1,22 @@
-// Package ring is the card's side of the queues that a driver shares with it:
-// send queues, receive queues, SRQs and CQs.
+// Package ring is the card's side of the queues that it shares with a driver.
 //
-// Their memory is the application's, and may change at any moment. Everything
-// is copied once, and only the copy is checked and used.
+// Each queue is a ring of entries in the program's memory, with a doorbell record
+// beside it. In a send queue or a receive queue, the driver writes work queue entries
+// (WQEs) and counts them in the record; the card reads up to that count. In a
+// completion queue (CQ), the card writes completion queue entries (CQEs), and the
+// driver counts those that it has polled.
+//
+// The program may change its memory at any moment. So everything is copied once,
+// and only the copy is checked and used.
+//
+// Start with SendQueue.Fetch, and then CQ.Push.
 package ring
 
 import (
 	"errors"
 
 	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/nic/dma"
 	"github.com/rxed/rxed/internal/nic/mem"
 	"github.com/rxed/rxed/mlx5"
 )
@@ -17,8 +25,10 @@ import (
 var (
 	ErrUnreadable   = &diag.Reason{Name: "ring_unreadable", Fix: "destroy a queue before its memory is unmapped"}
 	ErrWildDoorbell = &diag.Reason{Name: "wild_doorbell"}
-	ErrProcessGone  = &diag.Reason{Name: "process_gone", Routine: true}
-	ErrOverrun      = &diag.Reason{Name: "cq_overrun", Fix: "give the CQ room for every request that can be outstanding on its QPs, or poll it sooner"}
+	ErrOverrun      = &diag.Reason{
+		Name: "cq_overrun",
+		Fix:  "give the CQ room for every request that can be outstanding on its QPs, or poll it sooner",
+	}
 )
 
 // Memory is where a queue lies.
@@ -29,38 +39,27 @@ type Memory struct {
 	Shape  mlx5.Ring
 }
 
-// Check reports whether the queue's memory could be pinned.
-func (m *Memory) Check() error {
-	return errors.Join(
-		m.Space.Check(m.Buffer, uint64(m.Shape.Size()), true),
-		m.Space.Check(m.Record, uint64(len(mlx5.DoorbellRecord{})), true),
-	)
-}
-
 // queue is what every ring has.
 type queue struct {
 	Memory
+	dma     *dma.Engine
 	bits    countBits
 	record  mlx5.DoorbellRecord // as last believed
 	reading mlx5.DoorbellRecord // as last copied, and perhaps torn
-	spans   [2]mem.Span         // scratch
 }
 
 // readEntries fills b from the entry at counter on, round the end of the ring.
 func (q *queue) readEntries(counter uint32, b []byte) *diag.Failure {
-	offset := q.Shape.Offset(counter)
-	n := min(len(b), q.Shape.Size()-offset)
-	q.spans = [2]mem.Span{{Addr: q.Buffer + uint64(offset), Data: b[:n]}, {Addr: q.Buffer, Data: b[n:]}}
-	return q.read("ring", q.spans[:])
+	return q.read("ring", q.Buffer, q.Shape.Size(), q.Shape.Offset(counter), b)
 }
 
-func (q *queue) read(what string, spans []mem.Span) *diag.Failure {
-	switch i, err := q.Space.Read(spans); {
+func (q *queue) read(what string, base uint64, size, offset int, into []byte) *diag.Failure {
+	switch addr, err := q.dma.ReadRing(q.Space, base, size, offset, into); {
 	case err == nil:
 		return nil
 	case errors.Is(err, mem.ErrGone):
-		return ErrProcessGone.Because("%v", err)
+		return dma.FailureOf(err)
 	default:
-		return ErrUnreadable.Because("the %s at %#x is %v", what, spans[i].Addr, err)
+		return ErrUnreadable.Because("the %s at %#x is %v", what, addr, err)
 	}
 }

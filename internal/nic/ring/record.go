@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 
 	"github.com/rxed/rxed/internal/diag"
-	"github.com/rxed/rxed/internal/nic/mem"
 	"github.com/rxed/rxed/mlx5"
 )
 
@@ -65,9 +64,9 @@ func (q *queue) RefreshRecord() *diag.Failure {
 	return q.AcceptRecord()
 }
 
-// WantRecord adds the first half of RefreshRecord to b, so that many records can
-// be read at once. AcceptRecord follows once b has been read.
-func (q *queue) WantRecord(b *mem.Batch) { b.Add(q.Space, q.Record, q.reading[:]) }
+// WantRecord queues the reading of RefreshRecord, so that many records can be read
+// at once. AcceptRecord follows the DMA engine's Fill.
+func (q *queue) WantRecord() { q.dma.ReadRecord(q.Space, q.Record, q.reading[:]) }
 
 // AcceptRecord believes the latest reading if it cannot be ahead of the driver,
 // and otherwise reads again.
@@ -80,6 +79,5 @@ func (q *queue) AcceptRecord() *diag.Failure {
 }
 
 func (q *queue) readOnce() *diag.Failure {
-	q.spans[0] = mem.Span{Addr: q.Record, Data: q.reading[:]}
-	return q.read("doorbell record", q.spans[:1])
+	return q.read("doorbell record", q.Record, len(q.reading), 0, q.reading[:])
 }

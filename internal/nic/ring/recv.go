@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/nic/dma"
 	"github.com/rxed/rxed/mlx5"
 )
 
@@ -11,8 +12,8 @@ import (
 // an idle QP costs.
 const prefetchSize = 1024
 
-// RecvQueue is a QP's receive queue, which is taken in order, or an SRQ, whose
-// entries each name the next.
+// A RecvQueue holds the buffers that messages land in. A QP's own is taken in order.
+// In a shared receive queue (SRQ) receives end out of order, so each entry names the next.
 type RecvQueue struct {
 	queue
 	linked bool
@@ -31,8 +32,8 @@ type RecvQueue struct {
 }
 
 // NewRecvQueue returns the queue at m, which is an SRQ if linked.
-func NewRecvQueue(m Memory, linked bool) *RecvQueue {
-	return &RecvQueue{queue: queue{Memory: m, bits: recvCount}, linked: linked}
+func NewRecvQueue(m Memory, e *dma.Engine, linked bool) *RecvQueue {
+	return &RecvQueue{queue: queue{Memory: m, dma: e, bits: recvCount}, linked: linked}
 }
 
 // Reset returns to the first entry, as the driver does when its QP is reset.
@@ -49,7 +50,8 @@ func (q *RecvQueue) Waiting() int { return int(q.record.Recvs() - q.taken) }
 // doorbell announces a receive, so the record is read before saying so.
 func (q *RecvQueue) Take() (counter uint16, segments []byte, failure *diag.Failure) {
 	stride, slot := q.Shape.Stride(), q.Shape.Slot(uint32(q.next))
-	if offset := (slot - q.aheadAt) * stride; q.aheadFor == 0 || offset < 0 || offset >= len(q.ahead) {
+	offset := (slot - q.aheadAt) * stride
+	if q.aheadFor == 0 || offset < 0 || offset >= len(q.ahead) {
 		if failure = q.prefetch(slot); failure != nil || q.aheadFor == 0 {
 			return 0, nil, failure
 		}
@@ -85,7 +87,9 @@ func (q *RecvQueue) prefetch(slot int) *diag.Failure {
 	if waiting > q.Shape.Entries() {
 		posted := q.record.Recvs()
 		q.record.SetRecvs(q.taken)
-		return ErrWildDoorbell.Because("the receive doorbell record says %d, which is %d WQEs ahead of the card in a ring of %d", posted, waiting, q.Shape.Entries())
+		return ErrWildDoorbell.Because(
+			"the receive doorbell record says %d, which is %d WQEs ahead of the card in a ring of %d",
+			posted, waiting, q.Shape.Entries())
 	}
 	stride := q.Shape.Stride()
 	size := min(waiting, q.Shape.Entries()-slot, max(prefetchSize/stride, 1)) * stride

@@ -1,18 +1,17 @@
 package ring
 
-import "github.com/rxed/rxed/internal/nic/mem"
+import "github.com/rxed/rxed/internal/nic/dma"
 
-// Writer holds back all that the card writes, and commits it in the order that
+// Writer holds back the CQEs of all CQs, and commits them in the order that
 // programs rely on: payloads, then CQEs, then completion events.
 type Writer struct {
-	// Writes takes the payloads.
-	Writes mem.Batch
-	// Lost is told of bytes whose memory has been unmapped.
-	Lost func(mem.Span, error)
-
+	dma   *dma.Engine
 	dirty []*CQ
 	spare [][]byte // staging buffers, so that an idle CQ holds none
 }
+
+// NewWriter returns a Writer whose CQEs follow the writes that are queued in e.
+func NewWriter(e *dma.Engine) *Writer { return &Writer{dma: e} }
 
 func (w *Writer) borrow() (b []byte) {
 	if n := len(w.spare) - 1; n >= 0 {
@@ -23,14 +22,15 @@ func (w *Writer) borrow() (b []byte) {
 
 // Commit makes everything visible.
 func (w *Writer) Commit() {
-	if w.Writes.Len() == 0 && len(w.dirty) == 0 {
+	if !w.dma.Dirty() && len(w.dirty) == 0 {
 		return
 	}
 	for _, c := range w.dirty {
 		c.publish()
-		w.spare, c.staged, c.listed = append(w.spare, c.staged), nil, false
+		w.spare = append(w.spare, c.staged)
+		c.staged, c.listed = nil, false
 	}
-	w.Writes.Write(w.Lost)
+	w.dma.Commit()
 	for _, c := range w.dirty {
 		c.Notify()
 	}

@@ -8,6 +8,10 @@ import (
 	"github.com/rxed/rxed/roce"
 )
 
+// An unreliable datagram (UD) QP has no peer. Each WQE carries an address, each
+// message is one packet, and nothing is acknowledged. A receiver takes any datagram
+// that bears its Q_Key.
+
 var errQKey = &diag.Reason{Name: "qkey_mismatch", Fix: "wr.ud.remote_qkey must be the receiving QP's qkey"}
 
 const (
@@ -16,66 +20,76 @@ const (
 	udpLen  = 8
 )
 
-// address directs a datagram as its WQE says.
-func (q *QP) address(p *roce.Packet, av *mlx5.AV) *fault {
+// pathOf returns the path that the address vector of a WQE describes.
+func (q *QP) pathOf(av *mlx5.AV) (Path, *completionError) {
 	a := qp.Address{GID: av.GID, FlowLabel: av.FlowLabel, HopLimit: av.HopLimit, TrafficClass: av.TrafficClass}
-	src, failure := q.port.Source(av.GIDIndex, a.GID)
+	src, failure := q.port.GIDs.Source(av.GIDIndex, a.GID)
 	if failure != nil {
-		return newFault(cq.LocalQPOperationError, failure)
+		return Path{}, newError(cq.LocalQPOperationError, failure)
 	}
-	p.DestQP, p.DETH = roce.QPN(av.DestQP), roce.DETH{QKey: av.QKey, SrcQP: q.Number}
+	path := Path{Route: routeTo(&a, src, av.SrcPort), DestQP: roce.QPN(av.DestQP)}
+	if av.SrcPort == 0 {
+		path.Route.SrcPort = a.SourcePort(q.Number, path.DestQP)
+	}
+	return path, nil
+}
+
+// addressDatagram directs a packet as its WQE says.
+func (r *Requester) addressDatagram(p *roce.Packet, av *mlx5.AV) *completionError {
+	path, err := r.qp.pathOf(av)
+	if err != nil {
+		return err
+	}
+	p.Route, p.DestQP = path.Route, path.DestQP
+	p.DETH = roce.DETH{QKey: av.QKey, SrcQP: r.qp.Number}
 	if av.QKey&ownQKey != 0 {
-		p.DETH.QKey = q.Attr.QKey
-	}
-	if p.Route = routeTo(&a, src, av.SrcPort); av.SrcPort == 0 {
-		p.SrcPort = a.SourcePort(q.Number, p.DestQP)
+		p.DETH.QKey = r.qp.Attr.QKey
 	}
 	return nil
 }
 
-func (q *QP) handleDatagram(p *roce.Packet, raw []byte) {
-	switch {
-	case q.BlockOwnMulticast && p.DestQP == roce.MulticastQPN && p.DETH.SrcQP == q.Number && q.port.Has(p.Src):
-		return
-	case p.DETH.QKey != q.Attr.QKey:
-		q.port.QKeyViolations++
-		q.drop(p, errQKey.Because("QP %v at %v sent it with Q_Key %#x, but this QP has %#x", p.DETH.SrcQP, p.Src, p.DETH.QKey, q.Attr.QKey))
+func (r *Responder) receiveDatagram(p *roce.Packet, raw []byte) {
+	q := r.qp
+	if q.BlockOwnMulticast && p.DestQP == roce.MulticastQPN && p.DETH.SrcQP == q.Number && q.port.GIDs.Has(p.Src) {
 		return
 	}
-	switch r := q.takeDatagram(p, raw); {
-	case r == nil:
-	case r == notReady:
-		q.count(diag.OutOfBuffer)
-		q.drop(p, errNoRecv.Because("no receive was posted"))
-	case r.recv != nil:
-		q.failRecv(r.recv)
-	default:
-		q.Fail(r.why)
+	if p.DETH.QKey != q.Attr.QKey {
+		q.port.QKeyViolations++
+		q.drop(p, errQKey.Because(
+			"QP %v at %v sent it with Q_Key %#x, but this QP has %#x", p.DETH.SrcQP, p.Src, p.DETH.QKey, q.Attr.QKey))
+		return
+	}
+	if o := r.executeDatagram(p, raw); o.verdict != accepted {
+		r.discard(p, o)
 	}
 }
 
-// takeDatagram puts the IP header at the end of the room for a GRH. An IPv4
-// header fills only half of it.
-func (q *QP) takeDatagram(p *roce.Packet, raw []byte) *refusal {
+// executeDatagram places a datagram after 40 bytes that say who sent it. InfiniBand
+// puts its global route header (GRH) there, and RoCEv2 the IP header. An IPv4 header
+// fills only the second half.
+func (r *Responder) executeDatagram(p *roce.Packet, raw []byte) outcome {
+	q := r.qp
 	header, size := raw[:p.Len()-udpLen], cq.GRHSize+len(p.Payload)
-	if r := q.holdRecv(q.Receiver); r != nil {
-		return r
+	if o := r.holdRecv(q.Receiver); o.verdict != accepted {
+		return o
 	}
-	if r := q.checkRoom(size, true); r != nil {
-		return r
+	if err := r.checkRoom(size, true); err != nil {
+		return recvFailed(err)
 	}
 	var grh [cq.GRHSize]byte
 	copy(grh[cq.GRHSize-len(header):], header)
-	if r := q.fillRecv(0, q.e.Writer.Writes.Keep(grh[:]), false); r != nil {
-		return r
+	failure := q.scatter(r.recv.buffers, 0, q.engine.DMA.Keep(grh[:]), false)
+	if failure == nil {
+		failure = q.scatter(r.recv.buffers, cq.GRHSize, p.Payload, true)
 	}
-	if r := q.fillRecv(cq.GRHSize, p.Payload, true); r != nil {
-		return r
+	if failure != nil {
+		return recvFailed(protectionError(failure))
 	}
-	e := q.recvCQE(p, size)
-	if e.SrcQP, e.Network = uint32(p.DETH.SrcQP), mlx5.CQEIPv6; p.Dst.Is4() {
+	e := r.recvCQE(p, size)
+	e.SrcQP, e.Network = uint32(p.DETH.SrcQP), mlx5.CQEIPv6
+	if p.Dst.Is4() {
 		e.Network = mlx5.CQEIPv4
 	}
-	q.completeRecv(&e, nil)
-	return nil
+	r.complete(&e, nil)
+	return outcome{}
 }

@@ -1,8 +1,16 @@
-// Package transport is the InfiniBand transport layer: it turns WQEs into
-// packets, packets into memory writes and replies, and both into CQEs.
+// Package transport is the InfiniBand transport layer, as chapter 9 of the
+// specification defines it and a ConnectX runs it.
 //
-// Nothing here owns a goroutine, a socket or a clock. Its owner holds one lock,
-// hands it packets and doorbells, and takes packets out.
+// A queue pair (QP) has two halves. Its Requester turns the work queue entries (WQEs)
+// of the send queue into packets, each with a packet sequence number (PSN), and sends
+// them again until they are acknowledged. Its Responder takes a peer's packets in the
+// order of their PSNs, carries them out in memory, and answers. Both report to the
+// program with completion queue entries (CQEs).
+//
+// Nothing here owns a goroutine, a socket or a clock. The fabric holds one lock,
+// hands in packets and doorbells, and takes packets out.
+//
+// Start with Requester.Transmit, then Responder.Receive, then Requester.Receive.
 package transport
 
 import (
@@ -10,6 +18,7 @@ import (
 
 	"github.com/rxed/rxed/cq"
 	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/nic/dma"
 	"github.com/rxed/rxed/internal/nic/ring"
 	"github.com/rxed/rxed/internal/timer"
 	"github.com/rxed/rxed/mlx5"
@@ -19,7 +28,8 @@ import (
 // Engine is what all the QPs of a fabric share.
 type Engine struct {
 	Timers timer.Queue
-	Writer ring.Writer
+	DMA    dma.Engine
+	Writer *ring.Writer
 	Out    Outbox
 	Events diag.Feed[diag.Event]
 	Traces diag.Feed[diag.Trace]
@@ -29,37 +39,67 @@ type Engine struct {
 	// Window is how many bytes may be on their way to peers outside the fabric,
 	// or 0 for any number.
 	Window int
-	// Sabotage, if set, sees each work request before it is executed, and may
+	// Diagnoser, if set, improves the explanations.
+	Diagnoser Diagnoser
+	// InjectStatus, if set, sees each work request before it is executed, and may
 	// return the status with which it fails instead.
-	Sabotage func(q *QP, op cq.Opcode) cq.Status
+	InjectStatus func(q *QP, op cq.Opcode) cq.Status
 
-	ready, lastReady *QP   // those with packets to send, in turn
-	acking           []*QP // those that owe an ACK or a NAK
-	outside          int   // how many have requests in flight outside the fabric
-	round            uint64
-	later            []func()
+	network          Network
+	ready, lastReady *QP          // those with packets to send, in turn
+	acking           []*Responder // those with an ACK or a NAK to send
+	sendingOutside   int          // how many requesters share the Window
+	round            uint64       // counts the calls of Transmit
+	afterCommit      []func()
 
-	spareWork *work
-	packet    roce.Packet // being built
-	wqes      [16 * mlx5.MaxSendWQE]byte
-	word      [atomicSize]byte
+	// Scratch space, so that a packet costs no allocation.
+	spareWQE *sendWQE
+	packet   roce.Packet
+	wqes     [16 * mlx5.MaxSendWQE]byte
+	word     [atomicSize]byte
+}
+
+// Network is the two things that rxed must know, and a card need not.
+type Network interface {
+	// IsOutside reports whether packets for gid leave the fabric. They then meet
+	// a socket's buffer and a peer that may be waiting for a processor.
+	IsOutside(gid roce.GID) bool
+
+	// IsAnswering reports whether the QP at the end of a path is on the fabric,
+	// and still has replies to send to QP n.
+	IsAnswering(path Path, n roce.QPN) bool
+}
+
+// NewEngine returns an engine whose timeouts run at their true speed.
+func NewEngine(network Network) *Engine {
+	e := &Engine{TimeScale: 1, network: network}
+	e.Writer, e.Out.dma = ring.NewWriter(&e.DMA), &e.DMA
+	e.DMA.OnLostWrite = func(by *dma.Origin, why *diag.Failure) {
+		e.Publish(diag.Event{
+			Kind: diag.Warning, Device: by.Device, PID: by.PID, QPN: by.QPN,
+			What: "a write to registered memory was lost", Failure: why,
+		})
+	}
+	return e
 }
 
 // Scale applies the TimeScale to a timeout.
 func (e *Engine) Scale(d time.Duration) time.Duration { return time.Duration(float64(d) * e.TimeScale) }
 
-// Later runs do once all that has been written so far is visible. Asynchronous
+// AfterCommit runs do once all that has been written so far is visible. Asynchronous
 // events wait for the CQEs before them in this way.
-func (e *Engine) Later(do func()) { e.later = append(e.later, do) }
+func (e *Engine) AfterCommit(do func()) { e.afterCommit = append(e.afterCommit, do) }
 
 // Commit makes all writes visible and raises the events that follow them.
 func (e *Engine) Commit() {
-	for e.Writer.Commit(); len(e.later) > 0; e.Writer.Commit() {
-		due := e.later
-		e.later = nil
+	e.Writer.Commit()
+	for len(e.afterCommit) > 0 {
+		due := e.afterCommit
+		e.afterCommit = nil
 		for _, do := range due {
 			do()
 		}
+		e.Writer.Commit()
 	}
 }
 
@@ -70,35 +110,37 @@ func (e *Engine) Busy() bool { return e.ready != nil || len(e.acking) > 0 }
 // behind bulk data; then QPs take turns until Out is full.
 func (e *Engine) Transmit() {
 	e.round++
-	e.Out.abandoned = 0
-	for _, q := range e.acking {
-		q.listedAck = false
-		q.sendAck()
+	e.Out.startRound()
+	for _, r := range e.acking {
+		r.listedForAck = false
+		r.sendAck(&e.Out)
 	}
 	clear(e.acking)
 	e.acking = e.acking[:0]
 
 	for e.ready != nil && !e.Out.full() {
 		q := e.ready
-		e.ready, q.nextReady, q.listedReady = q.nextReady, nil, false
-		moreReplies := q.sendReplies()
-		if moreRequests := q.sendRequests(); moreRequests || moreReplies {
-			q.wake()
+		e.ready, q.nextReady, q.scheduled = q.nextReady, nil, false
+		moreReplies := q.responder.Transmit(&e.Out)
+		moreRequests := q.requester.Transmit(&e.Out)
+		if moreRequests || moreReplies {
+			q.schedule()
 		}
 	}
 }
 
-// wake gives q a turn to transmit.
-func (q *QP) wake() {
-	if q.listedReady {
+// schedule gives q a turn to transmit.
+func (q *QP) schedule() {
+	if q.scheduled {
 		return
 	}
-	if q.listedReady = true; q.e.ready == nil {
-		q.e.ready = q
+	q.scheduled = true
+	if q.engine.ready == nil {
+		q.engine.ready = q
 	} else {
-		q.e.lastReady.nextReady = q
+		q.engine.lastReady.nextReady = q
 	}
-	q.e.lastReady = q
+	q.engine.lastReady = q
 }
 
 // Publish reports an event that has just happened.

@@ -4,11 +4,11 @@ import (
 	"sort"
 
 	"github.com/rxed/rxed/internal/diag"
-	"github.com/rxed/rxed/internal/nic/mem"
+	"github.com/rxed/rxed/internal/nic/dma"
 	"github.com/rxed/rxed/roce"
 )
 
-// One step's packets should stay in the processor's cache on their way to the
+// One round's packets should stay in the processor's cache on their way to the
 // receiver, and one QP's turn should not hold up the others for long.
 const (
 	outboxBytes   = 512 << 10
@@ -17,18 +17,21 @@ const (
 	burstPackets  = outboxPackets / 4
 )
 
-// Outbox is the packets that wait for the link. They are added in bursts: laid
-// out with holes for their payloads, which one batch of reads then fills.
+// The Outbox holds the packets that wait for the link. A QP adds a burst of them in
+// three steps. It drafts each: headers, and a hole for the payload. One batch of reads
+// then fills all the holes. Last, each packet is sealed with its invariant CRC (ICRC).
 type Outbox struct {
+	dma *dma.Engine
+
 	packets [][]byte // sealed
-	taken   int      // by the link
+	taken   int      // how many of them the link has taken
 	buf     []byte
-	lent    []byte // holds the last packets taken, which the link may yet bring back
+	// The previous buffer. The loopback link does not copy, so its next Recv returns slices of it.
+	previous []byte
 
 	burst     []draft
 	burstAt   int // in buf
-	reads     mem.Batch
-	abandoned int // bytes that this round has laid out and will never send
+	abandoned int // bytes that this round has drafted and will never send
 }
 
 // draft is a packet whose payload has yet to be read.
@@ -42,16 +45,16 @@ type draft struct {
 // A Mark is how far a burst had come at some moment.
 type Mark struct{ drafts, bytes, reads int32 }
 
-// Mark returns the point to which Rollback can return, until the burst is sealed.
+// Mark returns a point to which Rollback can return, until the burst is sealed.
 func (o *Outbox) Mark() Mark {
-	return Mark{int32(len(o.burst)), int32(len(o.buf)), int32(o.reads.Len())}
+	return Mark{int32(len(o.burst)), int32(len(o.buf)), int32(o.dma.Reads())}
 }
 
 // Rollback drops every packet drafted since m, with its bytes and its queued reads.
 func (o *Outbox) Rollback(m Mark) {
 	o.abandoned += len(o.buf) - int(m.bytes)
 	o.burst, o.buf = o.burst[:m.drafts], o.buf[:m.bytes]
-	o.reads.Truncate(min(int(m.reads), o.reads.Len()))
+	o.dma.DropReads(int(m.reads))
 }
 
 // Packets returns those that the link has not taken.
@@ -59,11 +62,14 @@ func (o *Outbox) Packets() [][]byte { return o.packets[o.taken:] }
 
 // Taken forgets the first n of Packets. The link is read between any two calls.
 func (o *Outbox) Taken(n int) {
-	if o.taken += n; o.taken == len(o.packets) {
+	o.taken += n
+	if o.taken == len(o.packets) {
 		o.packets, o.taken, o.burstAt = o.packets[:0], 0, 0
-		o.buf, o.lent = o.lent[:0], o.buf
+		o.buf, o.previous = o.previous[:0], o.buf
 	}
 }
+
+func (o *Outbox) startRound() { o.abandoned = 0 }
 
 // full ends a round. Abandoned bytes count, so that a round is short even if it sends nothing.
 func (o *Outbox) full() bool {
@@ -82,16 +88,17 @@ func (o *Outbox) draft(p *roce.Packet, n int) (payload []byte) {
 	return payload
 }
 
-// gather reads the burst's payloads. If one cannot be read, it rolls back to just
+// fill reads the burst's payloads. If one cannot be read, it rolls back to just
 // before that packet, and returns it.
-func (o *Outbox) gather() (failed draft, err error) {
-	read, err := o.reads.Read()
-	if err != nil {
-		after := sort.Search(len(o.burst), func(i int) bool { return int(o.burst[i].before.reads) > read })
-		failed = o.burst[after-1]
-		o.Rollback(failed.before)
+func (o *Outbox) fill() (failed draft, why *diag.Failure) {
+	made, err := o.dma.Fill()
+	if err == nil {
+		return draft{}, nil
 	}
-	return failed, err
+	after := sort.Search(len(o.burst), func(i int) bool { return int(o.burst[i].before.reads) > made })
+	failed = o.burst[after-1]
+	o.Rollback(failed.before)
+	return failed, dma.FailureOf(err)
 }
 
 // seal ends a burst that port sends for a QP, which from names for traces.
@@ -101,7 +108,8 @@ func (e *Engine) seal(port *Port, from diag.Trace) {
 		port.Counters[diag.XmitDiscards] += uint64(len(o.burst))
 		o.Rollback(o.burst[0].before)
 	}
-	for _, d := range o.burst {
+	for i := range o.burst {
+		d := &o.burst[i]
 		roce.Seal(d.bytes)
 		o.packets = append(o.packets, d.bytes)
 		port.Counters[diag.XmitPackets]++
@@ -119,6 +127,8 @@ func (e *Engine) seal(port *Port, from diag.Trace) {
 	o.burst, o.burstAt = o.burst[:0], len(o.buf)
 }
 
+func (q *QP) seal() { q.engine.seal(q.port, diag.Trace{PID: q.PID(), QPN: q.Number}) }
+
 // Send queues a whole packet that no QP of the engine's made, unless the link is
 // far behind: such packets are datagrams, and their senders try again.
 func (e *Engine) Send(port *Port, p *roce.Packet) {
@@ -130,14 +140,3 @@ func (e *Engine) Send(port *Port, p *roce.Packet) {
 	copy(e.Out.draft(p, len(p.Payload)), p.Payload)
 	e.seal(port, diag.Trace{QPN: p.DETH.SrcQP})
 }
-
-// newPacket starts a packet for q's peer.
-func (q *QP) newPacket(op roce.Operation, psn roce.PSN) *roce.Packet {
-	p := &q.e.packet
-	p.Route, p.BTH = q.route, roce.BTH{Migrated: true}
-	p.Opcode, p.PKey = q.Type.Service().Opcode(op), q.port.PKey(q.Attr.PKeyIndex)
-	p.DestQP, p.PSN = q.Attr.DestQP, psn
-	return p
-}
-
-func (q *QP) seal() { q.e.seal(q.port, diag.Trace{PID: q.PID, QPN: q.Number}) }

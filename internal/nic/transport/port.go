@@ -3,13 +3,12 @@ package transport
 import (
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/nic/mkey"
-	"github.com/rxed/rxed/internal/nic/ring"
 	"github.com/rxed/rxed/roce"
 )
 
-// Port is what the QPs of one device share.
+// Port is what the QPs of one card share.
 type Port struct {
-	Directory
+	GIDs     GIDTable
 	Name     string
 	MTU      roce.MTU
 	Down     bool
@@ -20,27 +19,13 @@ type Port struct {
 	PKeyViolations, QKeyViolations uint32
 }
 
-// A Directory looks up what lies beyond a QP.
-type Directory interface {
-	// Source returns the GID at an index of the port's table, for sending to dst.
+// A GIDTable holds a port's addresses, which InfiniBand calls global identifiers.
+type GIDTable interface {
+	// Source returns the GID at an index, for sending to dst.
 	Source(index uint8, dst roce.GID) (roce.GID, *diag.Failure)
 
-	// Has reports whether the port has a GID.
+	// Has reports whether the table holds a GID.
 	Has(gid roce.GID) bool
-
-	// Peer returns QP n at gid, or why there is none. Both are nil if gid is
-	// outside the fabric.
-	Peer(gid roce.GID, n roce.QPN) (*QP, *diag.Failure)
-}
-
-// Receiver is where the messages for a QP land: its own receive queue or an SRQ.
-type Receiver struct {
-	Queue     *ring.RecvQueue
-	Shared    bool
-	Number    uint32  // of an SRQ
-	PD        mkey.PD // of the buffers
-	CQ        *ring.CQ
-	UserIndex uint32
 }
 
 // PKey returns the partition key at an index. An empty entry is 0, which matches nothing.

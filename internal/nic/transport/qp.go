@@ -4,9 +4,11 @@ import (
 	"time"
 
 	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/nic/dma"
 	"github.com/rxed/rxed/internal/nic/mkey"
 	"github.com/rxed/rxed/internal/nic/ring"
 	"github.com/rxed/rxed/internal/timer"
+	"github.com/rxed/rxed/mlx5"
 	"github.com/rxed/rxed/qp"
 	"github.com/rxed/rxed/roce"
 )
@@ -21,27 +23,27 @@ const MaxDepth = 16
 type Config struct {
 	Number    roce.QPN
 	Type      qp.Type
-	PID       int
 	PD        mkey.PD
-	UserIndex uint32
+	UserIndex uint32 // the driver's own number for the QP, which CQEs carry
 	Caps      qp.Caps
 
 	SendQueue *ring.SendQueue // nil if it has none
 	SendCQ    *ring.CQ
-	Receiver  *Receiver
+	Receiver  *Receiver // nil if it has none
 	// SRQs finds the receiver that an XRC request names, or returns nil.
 	SRQs func(number uint32) *Receiver
 
 	// Small messages, and small READs and atomics, arrive inside their CQEs.
 	ScatterRecv, ScatterSend bool
 	BlockOwnMulticast        bool
-	// Polled says that nobody calls Doorbell when a receive is posted.
+	// Polled says that nobody calls ProcessDoorbell when a receive is posted.
 	Polled bool
 
 	OnEvent func(diag.Async)
 }
 
-// QP is the transport state of one queue pair.
+// A QP is a queue pair. It holds what its two halves share: the attributes, the
+// state, and the move to the error state. Neither half knows of the other.
 type QP struct {
 	Config
 	// Attr is as the program last set it, but for State, which the card changes too.
@@ -51,29 +53,35 @@ type QP struct {
 	// OnFirstPacket, if set, is called once the peer has been heard from.
 	OnFirstPacket func()
 
-	e    *Engine
-	port *Port
+	requester Requester
+	responder Responder
 
-	route     roce.Route
-	isOutside bool // the peer is not on this fabric
-	failedAt  time.Duration
+	engine *Engine
+	port   *Port
+	origin dma.Origin
 
-	requester
-	responder
-
-	firstFlush bool
+	failedAt   time.Duration
+	firstFlush bool // the next flush is the first since the program moved the QP to ERR
 	flushTimer *timer.Timer
 
-	nextReady              *QP
-	listedReady, listedAck bool
+	scheduled bool
+	nextReady *QP
 }
 
-// NewQP returns a QP of port in the RESET state.
-func (e *Engine) NewQP(port *Port, config Config) *QP {
-	q := &QP{Config: config, e: e, port: port}
-	q.timer = e.Timers.New(q.expire)
+// NewQP returns a QP of port, for process pid, in the RESET state.
+func (e *Engine) NewQP(port *Port, pid int, config Config) *QP {
+	q := &QP{Config: config, engine: e, port: port}
+	q.origin = dma.Origin{Device: port.Name, Keys: port.Keys, PID: pid, QPN: config.Number}
+	q.requester = Requester{qp: q, timer: e.Timers.New(q.requester.expire)}
+	q.responder = Responder{qp: q}
 	return q
 }
+
+// PID returns the process to which the QP's failures are explained, or 0 for the Go API.
+func (q *QP) PID() int { return q.origin.PID }
+
+// SetPID sets what PID returns.
+func (q *QP) SetPID(pid int) { q.origin.PID = pid }
 
 // Apply takes over attributes that have been checked, and moves to their state.
 // mask says which have been set anew.
@@ -81,11 +89,8 @@ func (q *QP) Apply(attr *qp.Attr, mask qp.Mask) {
 	from := q.Attr.State
 	q.Attr = *attr
 	if mask&qp.AttrAddress != 0 {
-		a := &attr.Address
-		src, _ := q.port.Source(a.GIDIndex, a.GID)
-		q.route = routeTo(a, src, a.SourcePort(q.Number, attr.DestQP))
-		peer, absent := q.port.Peer(a.GID, attr.DestQP)
-		q.isOutside = peer == nil && absent == nil
+		path := q.connectedPath()
+		q.requester.path, q.responder.path = path, path
 	}
 	switch to := attr.State; {
 	case to == qp.Reset:
@@ -94,81 +99,57 @@ func (q *QP) Apply(attr *qp.Attr, mask qp.Mask) {
 		q.firstFlush = true
 		q.enterError(errMovedToError.Because("its program moved it there"))
 	case to == qp.RTR:
-		q.expected = attr.RecvPSN
-		q.compareMTUs()
+		q.responder.expectedPSN = attr.RecvPSN
+		q.checkPair()
 	case to == qp.RTS:
 		if from == qp.RTR {
-			q.unacked, q.next, q.highest = attr.SendPSN, attr.SendPSN, attr.SendPSN
-			q.renewRetries()
+			q.requester.start(attr.SendPSN)
 		}
-		q.Ring()
+		q.ReadDoorbellRecord()
 	case to == qp.SQD && from == qp.RTS:
-		q.draining = true
-		q.retire()
+		q.requester.drain()
 	}
-}
-
-// defaultHopLimit stands in for 0, which many programs leave in their GRH.
-const defaultHopLimit = 64
-
-func routeTo(a *qp.Address, src roce.GID, srcPort uint16) roce.Route {
-	r := roce.Route{Src: src, Dst: a.GID, TrafficClass: a.TrafficClass, HopLimit: a.HopLimit, FlowLabel: a.FlowLabel, SrcPort: srcPort}
-	if r.HopLimit == 0 {
-		r.HopLimit = defaultHopLimit
-	}
-	return r
 }
 
 // Reset abandons all work without completing it, as destroying the QP does too.
 func (q *QP) Reset() {
-	q.stopTimer()
 	if q.flushTimer != nil {
 		q.flushTimer.Stop()
 	}
-	for q.head != nil {
-		q.release()
-	}
-	q.requester, q.responder = requester{timer: q.timer}, responder{}
+	q.requester.reset()
+	q.responder.reset()
 	q.Attr, q.Cause, q.firstFlush = qp.Attr{}, nil, false
-	if q.SendQueue != nil {
-		q.SendQueue.Reset()
-	}
-	if q.ownsReceiver() {
-		q.Receiver.Queue.Reset()
-	}
 }
 
 func (q *QP) ownsReceiver() bool { return q.Receiver != nil && !q.Receiver.Shared }
 
-// Listening reports whether the QP minds its doorbell. Until it does, the driver
-// may still be clearing the doorbell record after a reset.
-func (q *QP) Listening() bool { return q.Attr.State >= qp.RTS && q.SendQueue != nil }
+// AcceptsDoorbells reports whether the QP minds its doorbell. Until it does, the
+// driver may still be clearing the doorbell record after a reset.
+func (q *QP) AcceptsDoorbells() bool { return q.Attr.State >= qp.RTS && q.SendQueue != nil }
 
-// Ring reads the send doorbell record and acts on it.
-func (q *QP) Ring() {
-	if !q.Listening() {
+// ReadDoorbellRecord reads how many sends have been posted, and acts on that.
+func (q *QP) ReadDoorbellRecord() {
+	if !q.AcceptsDoorbells() {
 		return
 	}
 	if failure := q.SendQueue.ReadRecord(); failure != nil {
 		q.Fail(failure)
 		return
 	}
-	q.Doorbell()
+	q.ProcessDoorbell()
 }
 
-// Doorbell acts on a send doorbell record that has just been read, and flushes
-// what has been posted to a QP that has failed.
-func (q *QP) Doorbell() {
+// ProcessDoorbell acts on a send doorbell record that has just been read, and
+// flushes what has been posted to a QP that has failed.
+func (q *QP) ProcessDoorbell() {
 	switch q.Attr.State {
 	case qp.RTS:
-		if q.cursor != nil || q.SendQueue.Waiting() > 0 {
-			q.wake()
-		}
+		q.requester.scheduleIfWaiting()
 	case qp.SQE:
-		q.flushSends()
+		q.requester.flush()
 	case qp.Error:
-		q.flushSends()
-		q.flushRecvs()
+		q.requester.flush()
+		q.responder.flush()
 	}
 }
 
@@ -181,10 +162,14 @@ type Progress struct {
 
 // Progress returns where the QP stands.
 func (q *QP) Progress() Progress {
-	return Progress{SendPSN: q.highest, RecvPSN: q.expected, Sends: q.queued, Draining: q.draining}
+	r := &q.requester
+	return Progress{SendPSN: r.highestPSN, RecvPSN: q.responder.expectedPSN, Sends: r.queued, Draining: r.draining}
 }
 
-func (q *QP) user() mkey.User { return mkey.User{PD: q.PD, QPN: q.Number} }
+// IsAnswering reports whether q has replies to send to QP n.
+func (q *QP) IsAnswering(n roce.QPN) bool {
+	return len(q.responder.replies) > 0 && q.responder.path.DestQP == n
+}
 
 func (q *QP) mtu() int {
 	if q.Type == qp.UD {
@@ -196,20 +181,29 @@ func (q *QP) mtu() int {
 // packetsFor returns how many packets carry n bytes.
 func (q *QP) packetsFor(n int) int { return max((n+q.mtu()-1)/q.mtu(), 1) }
 
+// complete pushes a CQE. If data is not empty, it travels inside.
+func (q *QP) complete(c *ring.CQ, e *mlx5.CQE, data []byte) {
+	// The card's clock ticks in nanoseconds.
+	e.QPN, e.Timestamp = uint32(q.Number), uint64(q.engine.Timers.Now())
+	if raw := c.Push(e, data); raw != nil {
+		q.Trace(diag.TraceCQE, raw)
+	}
+}
+
 func (q *QP) count(c diag.Counter) { q.port.Counters[c]++ }
 
-func (q *QP) raise(event diag.Async) { q.e.Later(func() { q.OnEvent(event) }) }
+func (q *QP) raise(event diag.Async) { q.engine.AfterCommit(func() { q.OnEvent(event) }) }
 
 func (q *QP) publish(event diag.Event) {
-	event.Device, event.PID, event.QPN = q.port.Name, q.PID, q.Number
-	q.e.Publish(event)
+	event.Device, event.PID, event.QPN = q.port.Name, q.PID(), q.Number
+	q.engine.Publish(event)
 }
 
 // Trace reports a step of the QP's work to those who follow it.
 func (q *QP) Trace(kind diag.TraceKind, data []byte) {
-	if q.e.Traces.Active() {
-		q.e.Traces.Publish(diag.Trace{
-			Time: q.e.Timers.Now(), Kind: kind, Device: q.port.Name, PID: q.PID, QPN: q.Number,
+	if q.engine.Traces.Active() {
+		q.engine.Traces.Publish(diag.Trace{
+			Time: q.engine.Timers.Now(), Kind: kind, Device: q.port.Name, PID: q.PID(), QPN: q.Number,
 			Data: data, Service: q.Type.Service(),
 		})
 	}

@@ -9,14 +9,14 @@ import (
 var (
 	errNotReceiving = &diag.Reason{Name: "qp_not_receiving", Routine: true}
 	errStranger     = &diag.Reason{Name: "not_the_peer", Routine: true}
-	errPKey         = &diag.Reason{Name: "pkey_mismatch", Fix: "choose a pkey_index of the same partition on both sides"}
 )
 
-// Receive hands q a packet with a good ICRC; raw is the same as bytes. Both must
-// last until the next commit.
+// Receive checks that a packet with a good ICRC is meant for q, and hands it to one
+// of its halves. raw is the same packet as bytes. Both must last until the next commit.
 func (q *QP) Receive(p *roce.Packet, raw []byte) {
 	q.Trace(diag.TraceReceived, raw)
-	switch pkey := q.port.PKey(q.Attr.PKeyIndex); {
+	pkey, peer := q.port.PKey(q.Attr.PKeyIndex), q.responder.path.Route.Dst
+	switch {
 	case q.Attr.State < qp.RTR || q.Attr.State == qp.Error:
 		q.drop(p, errNotReceiving.Because("the QP is in state %v", q.Attr.State))
 	case p.Opcode.Service() != q.Type.Service():
@@ -24,41 +24,27 @@ func (q *QP) Receive(p *roce.Packet, raw []byte) {
 	case !pkey.Matches(p.PKey):
 		q.port.PKeyViolations++
 		q.count(diag.RcvConstraintErrors)
-		q.drop(p, errPKey.Because("its P_Key %v does not match the QP's %v", p.PKey, pkey))
+		q.drop(p, ErrPKey.Because("its P_Key %v does not match the QP's %v", p.PKey, pkey))
 	case q.Type == qp.UD:
-		q.handleDatagram(p, raw)
-	case p.Src != q.route.Dst:
-		q.drop(p, errStranger.Because("it came from %v, but the QP is connected to %v", p.Src, q.route.Dst))
+		q.responder.receiveDatagram(p, raw)
+	case p.Src != peer:
+		q.drop(p, errStranger.Because("it came from %v, but the QP is connected to %v", p.Src, q.responder.path.Route.Dst))
 	case p.Opcode.Operation().IsResponse():
-		q.handleResponse(p)
+		q.requester.Receive(p)
 	case q.Type == qp.UC:
-		q.handleUnreliable(p)
+		q.responder.receiveUnreliable(p)
 	case q.Type == qp.XRCSend:
 		q.drop(p, errStranger.Because("an %v QP takes no requests", q.Type))
 	default:
-		q.handleRequest(p)
+		q.responder.Receive(p)
 	}
 }
 
 // drop reports a packet that is discarded. Where the transport is reliable, its
-// sender will time out and tell the whole story.
+// sender will time out and get the whole explanation.
 func (q *QP) drop(p *roce.Packet, why *diag.Failure) {
 	q.publish(diag.Event{
 		Kind: diag.PacketDrop, What: p.Opcode.String(), Outcome: "dropped", Failure: why,
-		Echo: q.Type.Reliable() && !q.isOutside,
+		Echo: q.Type.Reliable() && !q.responder.path.Outside,
 	})
-}
-
-// hear notes a request from the peer.
-func (q *QP) hear() {
-	if q.heard {
-		return
-	}
-	q.heard = true
-	if q.Attr.State == qp.RTR {
-		q.raise(diag.Established)
-	}
-	if q.OnFirstPacket != nil {
-		q.e.Later(q.OnFirstPacket)
-	}
 }

@@ -1,239 +1,171 @@
 package transport
 
 import (
-	"encoding/binary"
-	"errors"
 	"slices"
 
 	"github.com/rxed/rxed/internal/diag"
-	"github.com/rxed/rxed/internal/nic/mem"
-	"github.com/rxed/rxed/internal/nic/mkey"
-	"github.com/rxed/rxed/internal/nic/ring"
-	"github.com/rxed/rxed/mlx5"
+	"github.com/rxed/rxed/internal/nic/dma"
 	"github.com/rxed/rxed/qp"
 	"github.com/rxed/rxed/roce"
 )
 
-var (
-	errDepth     = &diag.Reason{Name: "read_depth_exceeded", Fix: "keep each side's max_rd_atomic within the other's max_dest_rd_atomic"}
-	errUnaligned = &diag.Reason{Name: "atomic_unaligned"}
-)
-
-// reply is what the responder owes for a READ or an atomic. A READ's data is
-// fetched only as its packets are sent, so nothing is ever buffered.
+// A reply is the response to a READ or an atomic, while it waits to be sent. A READ's
+// data is fetched only as its packets are sent, so nothing is ever buffered.
 type reply struct {
-	psn, end  roce.PSN
-	next      roce.PSN // of the packet to send; all else stays as the request had it
-	drafted   Mark     // the outbox after its latest packet
-	messages  uint32
-	duplicate bool
+	// These stay as the request gave them.
+	firstPSN, endPSN roce.PSN
+	msn              uint32
+	duplicate        bool
+	source           dma.Access // of a READ
+	size             int
+	isAtomic         bool
+	original         uint64 // what an atomic found
 
-	source   roce.RETH // of a READ
-	by       mkey.User
-	isAtomic bool
-	original uint64
+	nextPSN roce.PSN // of the packet to send
+	drafted Mark     // the outbox after its latest packet
 }
 
-// atomicCache keeps the last results, so that an atomic never runs twice.
-type atomicCache struct {
-	results [MaxDepth]reply
-	count   int
-}
-
-// checkDepth refuses a request that the QP has no room to answer.
-func (q *QP) checkDepth(needs qp.Access) *refusal {
-	if r := q.checkRight(needs); r != nil {
-		return r
+// checkDepth refuses a request that the QP has no right or no room to answer.
+func (r *Responder) checkDepth(needs qp.Access) *diag.Failure {
+	if why := r.checkRight(needs); why != nil {
+		return why
 	}
 	serving := 0
-	for i := range q.replies {
-		if !q.replies[i].duplicate {
+	for i := range r.replies {
+		if !r.replies[i].duplicate {
 			serving++
 		}
 	}
-	if serving >= int(q.Attr.ResponderDepth) {
-		return invalid(errDepth.Because("%d READs and atomics were in flight, but the responder, QP %v, has max_dest_rd_atomic %d%s",
-			serving+1, q.Number, q.Attr.ResponderDepth, q.peerDepth()))
+	if q := r.qp; serving >= int(q.Attr.ResponderDepth) {
+		return q.explain(&r.path, ErrDepth.Because(
+			"%d READs and atomics were in flight, but the responder, QP %v, has max_dest_rd_atomic %d",
+			serving+1, q.Number, q.Attr.ResponderDepth))
 	}
 	return nil
 }
 
-func (q *QP) takeRead(p *roce.Packet, receiver *Receiver) *refusal {
-	if r := q.checkDepth(qp.RemoteRead); r != nil {
-		return r
+func (r *Responder) executeRead(p *roce.Packet, receiver *Receiver) outcome {
+	if why := r.checkDepth(qp.RemoteRead); why != nil {
+		return invalid(why)
 	}
 	if p.RETH.Len > MaxMessage {
 		return invalid(errTooLong.Because("a READ of %d bytes is more than max_msg_sz, %d", p.RETH.Len, MaxMessage))
 	}
-	r := q.readReply(p, receiver)
-	if _, failure := q.locate(&r, 0, int(p.RETH.Len)); failure != nil {
-		return denied(failure)
+	read := r.readReply(p, receiver)
+	if read.size > 0 { // an empty READ checks no key
+		if failure := r.qp.engine.DMA.Check(&read.source, read.size); failure != nil {
+			return denied(failure)
+		}
 	}
-	q.count(diag.RxReadRequests)
-	r.messages++
-	q.queueReply(r)
-	return nil
+	r.qp.count(diag.RxReadRequests)
+	read.msn++
+	r.queueReply(read)
+	return outcome{}
 }
 
-func (q *QP) readReply(p *roce.Packet, receiver *Receiver) reply {
-	return reply{psn: p.PSN, end: p.PSN.Add(q.packetsFor(int(p.RETH.Len))), messages: q.messages, source: p.RETH, by: q.remoteUser(receiver)}
+// repeatRead serves a duplicate READ afresh, since reading twice does no harm.
+func (r *Responder) repeatRead(p *roce.Packet) {
+	receiver, why := r.receiverOf(p)
+	if why != nil || r.checkRight(qp.RemoteRead) != nil || p.RETH.Len > MaxMessage {
+		return
+	}
+	if read := r.readReply(p, receiver); read.endPSN.Sub(r.expectedPSN) <= 0 {
+		read.duplicate = true
+		r.queueReply(read)
+	}
 }
 
-// locate returns where n bytes of a READ lie. An empty READ checks no key.
-func (q *QP) locate(r *reply, offset, n int) (mkey.Place, *diag.Failure) {
-	if n == 0 {
-		return mkey.Place{Space: mem.Null{}}, nil
-	}
-	return q.port.Keys.Resolve(mkey.Request{Key: r.source.RKey, Addr: r.source.Addr + uint64(offset), Len: uint64(n), Needs: qp.RemoteRead}, r.by)
-}
-
-func (q *QP) takeAtomic(p *roce.Packet, receiver *Receiver) *refusal {
-	if r := q.checkDepth(qp.RemoteAtomic); r != nil {
-		return r
-	}
-	h := &p.AtomicETH
-	if h.Addr%atomicSize != 0 {
-		return invalid(errUnaligned.Because("the address of an atomic, %#x, is not a multiple of %d", h.Addr, atomicSize))
-	}
-	place, failure := q.port.Keys.Resolve(mkey.Request{Key: h.RKey, Addr: h.Addr, Len: atomicSize, Needs: qp.RemoteAtomic}, q.remoteUser(receiver))
-	if failure != nil {
-		return denied(failure)
-	}
-
-	q.e.Writer.Commit() // the operand may be among the writes that wait
-	word, reads := q.e.word[:], &q.e.Out.reads
-	reads.Add(place.Space, place.Addr, word)
-	if _, err := reads.Read(); err != nil {
-		return denied(unreadable(err))
-	}
-	original := binary.NativeEndian.Uint64(word)
-	if isAdd := p.Opcode.Operation() == roce.FetchAdd; isAdd || original == h.Compare {
-		value := h.SwapAdd
-		if isAdd {
-			value += original
-		}
-		binary.NativeEndian.PutUint64(word, value)
-		q.store(place, q.e.Writer.Writes.Keep(word), true)
-	}
-
-	q.count(diag.RxAtomicRequests)
-	r := reply{psn: p.PSN, end: p.PSN.Add(1), messages: q.messages + 1, isAtomic: true, original: original}
-	if q.atomics == nil {
-		q.atomics = new(atomicCache)
-	}
-	q.atomics.results[q.atomics.count%MaxDepth] = r
-	q.atomics.count++
-	q.queueReply(r)
-	return nil
-}
-
-func unreadable(err error) *diag.Failure {
-	if errors.Is(err, mem.ErrGone) {
-		return ring.ErrProcessGone.Because("%v", err)
-	}
-	return ErrUnpinned.Because("the registered memory of this request is %v", err)
-}
-
-// repeat answers a request that has been executed before.
-func (q *QP) repeat(p *roce.Packet) {
-	switch op := p.Opcode.Operation(); {
-	case op.HasPayload():
-		if !q.owesAck || q.ack.IsAck() {
-			q.owe(roce.AckNoCredits, q.expected.Add(-1))
-		}
-	case op == roce.ReadRequest:
-		receiver, refused := q.receiverOf(p)
-		if refused != nil || q.checkRight(qp.RemoteRead) != nil || p.RETH.Len > MaxMessage {
-			return
-		}
-		if r := q.readReply(p, receiver); r.end.Sub(q.expected) <= 0 {
-			r.duplicate = true
-			q.queueReply(r)
-		}
-	case q.atomics != nil:
-		// Newest first: PSNs wrap, so an old result may bear the same one.
-		for n := q.atomics.count - 1; n >= max(q.atomics.count-MaxDepth, 0); n-- {
-			if r := q.atomics.results[n%MaxDepth]; r.psn == p.PSN {
-				r.duplicate = true
-				q.queueReply(r)
-				return
-			}
-		}
+func (r *Responder) readReply(p *roce.Packet, receiver *Receiver) reply {
+	size := int(p.RETH.Len)
+	return reply{
+		firstPSN: p.PSN, endPSN: p.PSN.Add(r.qp.packetsFor(size)), msn: r.msn,
+		source: r.remoteAccess(dma.RemoteRead, receiver, p.RETH.RKey, p.RETH.Addr), size: size,
 	}
 }
 
 // queueReply keeps replies in the order of their PSNs, and one for each request.
-func (q *QP) queueReply(r reply) {
-	r.next = r.psn
-	i, queued := slices.BinarySearchFunc(q.replies, r.end, func(o reply, end roce.PSN) int { return o.end.Sub(end) })
+func (r *Responder) queueReply(next reply) {
+	next.nextPSN = next.firstPSN
+	i, queued := slices.BinarySearchFunc(r.replies, next.endPSN, func(other reply, end roce.PSN) int {
+		return other.endPSN.Sub(end)
+	})
 	switch {
 	case queued:
-		r.duplicate = q.replies[i].duplicate
-		q.replies[i] = r
-	case !r.duplicate || len(q.replies) < 2*MaxDepth:
-		q.replies = slices.Insert(q.replies, i, r)
+		next.duplicate = r.replies[i].duplicate
+		r.replies[i] = next
+	case !next.duplicate || len(r.replies) < 2*MaxDepth:
+		r.replies = slices.Insert(r.replies, i, next)
 	}
-	q.wake()
+	r.qp.schedule()
 }
 
-// sendReplies sends one burst, and reports whether there are more.
-func (q *QP) sendReplies() (more bool) {
-	if len(q.replies) == 0 {
+// Transmit sends one burst of replies, and reports whether there are more.
+func (r *Responder) Transmit(out *Outbox) (more bool) {
+	if len(r.replies) == 0 {
 		return false
 	}
-	out, done := &q.e.Out, 0
-	var failure *diag.Failure
-	for done < len(q.replies) && !out.burstFull() && failure == nil {
-		r := &q.replies[done]
-		failure = q.sendReply(r)
-		r.drafted = out.Mark()
-		if r.next == r.end {
+	done := 0
+	var failure *diag.Failure // of the reply at done
+	for done < len(r.replies) && !out.burstFull() && failure == nil {
+		current := &r.replies[done]
+		failure = r.sendReply(out, current)
+		current.drafted = out.Mark()
+		if current.nextPSN == current.endPSN {
 			done++
 		}
 	}
-	if failed, err := out.gather(); err != nil {
-		failure = unreadable(err)
-		done = slices.IndexFunc(q.replies, func(r reply) bool { return r.drafted.drafts > failed.before.drafts })
-		q.replies[done].next = failed.psn
-		for i := done + 1; i < len(q.replies); i++ {
-			q.replies[i].next = q.replies[i].psn // their packets went with the rollback
-		}
+	if failed, why := out.fill(); why != nil {
+		done, failure = r.rewindReplies(failed), why
 	}
-	q.seal()
+	r.qp.seal()
 
 	switch {
 	case failure == nil:
-	case q.replies[done].duplicate:
+	case r.replies[done].duplicate:
 		// The requester may long have had its data, and the memory been freed since.
 		done++
-	case failure.Reason == ring.ErrProcessGone:
-		done, q.owesAck = len(q.replies), false
-		q.Fail(failure)
+	case failure.Reason == dma.ErrProcessGone:
+		done, r.ackPending = len(r.replies), false
+		r.qp.Fail(failure)
 	default:
-		q.refuse(denied(failure), q.replies[done].next)
-		done = len(q.replies)
+		r.refuse(denied(failure), r.replies[done].nextPSN)
+		done = len(r.replies)
 	}
-	q.replies = slices.Delete(q.replies, 0, done)
-	q.sendAck()
-	return len(q.replies) > 0
+	r.replies = slices.Delete(r.replies, 0, done)
+	r.sendAck(out)
+	return len(r.replies) > 0
 }
 
-// sendReply sends the next packet of r.
-func (q *QP) sendReply(r *reply) *diag.Failure {
-	offset := r.next.Sub(r.psn) * q.mtu()
-	op, n := roce.AtomicAck, min(int(r.source.Len)-offset, q.mtu())
-	if !r.isAtomic {
-		op = seriesOf[mlx5.OpRead].at(r.next == r.psn, r.next.Add(1) == r.end)
+// rewindReplies follows the outbox back to just before a packet, and returns the
+// index of that packet's reply.
+func (r *Responder) rewindReplies(to draft) int {
+	index := slices.IndexFunc(r.replies, func(other reply) bool { return other.drafted.drafts > to.before.drafts })
+	r.replies[index].nextPSN = to.psn
+	for i := index + 1; i < len(r.replies); i++ {
+		r.replies[i].nextPSN = r.replies[i].firstPSN
 	}
-	place, failure := q.locate(r, offset, n)
-	if failure != nil {
-		return failure
+	return index
+}
+
+// sendReply sends the next packet of a reply.
+func (r *Responder) sendReply(out *Outbox, current *reply) *diag.Failure {
+	q, psn := r.qp, current.nextPSN
+	op := roce.AtomicAck
+	if !current.isAtomic {
+		op = readResponses.at(psn == current.firstPSN, psn.Add(1) == current.endPSN)
 	}
-	p := q.newPacket(op, r.next)
-	p.AETH, p.Original = roce.AETH{Syndrome: roce.AckNoCredits, MSN: r.messages}, r.original
-	if payload := q.e.Out.draft(p, n); n > 0 {
-		q.e.Out.reads.Add(place.Space, place.Addr, payload)
+	p := q.newPacket(&r.path, op, psn)
+	p.AETH, p.Original = roce.AETH{Syndrome: roce.AckNoCredits, MSN: current.msn}, current.original
+
+	before, offset := out.Mark(), psn.Sub(current.firstPSN)*q.mtu()
+	if payload := out.draft(p, min(current.size-offset, q.mtu())); len(payload) > 0 {
+		source := current.source
+		source.Addr += uint64(offset)
+		if failure := q.engine.DMA.Read(&source, payload); failure != nil {
+			out.Rollback(before)
+			return failure
+		}
 	}
-	r.next = r.next.Add(1)
+	current.nextPSN = psn.Add(1)
 	return nil
 }

@@ -9,6 +9,11 @@ import (
 	"github.com/rxed/rxed/roce"
 )
 
+// A responder keeps no packet that arrives out of turn. So after a loss the requester
+// goes back to the oldest packet that is not acknowledged, and sends everything from
+// there again: go-back-N. Three things send it back: a NAK for a gap in the PSNs, a
+// timeout, and a receiver-not-ready (RNR) NAK, after which it first waits.
+
 // Programs ask for ACK timeouts of seconds, and a lost last packet draws no NAK.
 // So, like a ConnectX, the requester first resends early, at doubling intervals,
 // without counting those retries. A peer elsewhere is given longer, since it may
@@ -21,67 +26,86 @@ const (
 // A packet and its answer need this many rounds to cross the in-process link.
 const roundTrip = 2
 
-// starving is how long RNR NAKs must last before endless retries draw a warning.
-const starving = 3 * time.Second
+// warnOfRNRAfter is how long RNR NAKs must last before endless retries draw a warning.
+const warnOfRNRAfter = 3 * time.Second
 
-func (q *QP) renewRetries() { q.retries, q.rnrRetries = q.Attr.RetryCount, q.Attr.RNRRetry }
+// retryState is what a Requester keeps in order to send packets again.
+type retryState struct {
+	retries, rnrRetries uint8         // how many are left
+	deadline            time.Duration // of the ACK timeout
+	backoff             time.Duration // until the next early resend, or 0 for none
+	sentRound           uint64        // the engine's round when it last sent
+	recovering          bool          // it has gone back, and nothing has been acknowledged since
+	inLinkWindow        bool          // it counts towards the engine's sendingOutside
+
+	pausedByRNR bool
+	warnedOfRNR bool
+	rnrNaks     int // in a row
+	rnrSince    time.Duration
+}
+
+func (r *Requester) now() time.Duration { return r.qp.engine.Timers.Now() }
+
+func (r *Requester) renewRetries() {
+	r.retries, r.rnrRetries = r.qp.Attr.RetryCount, r.qp.Attr.RNRRetry
+}
 
 // startTimer begins the wait for the oldest packet in flight.
-func (q *QP) startTimer() {
-	if q.limited() && !q.sharesWindow {
-		q.sharesWindow = true
-		q.e.outside++
+func (r *Requester) startTimer() {
+	if r.sharesLink() && !r.inLinkWindow {
+		r.inLinkWindow = true
+		r.qp.engine.sendingOutside++
 	}
-	if q.Attr.Timeout == 0 {
-		return
+	if r.qp.Attr.Timeout == 0 {
+		return // which means never
 	}
 	switch {
-	case q.Attr.RetryCount == 0:
-		q.backoff = 0
-	case q.isOutside:
-		q.backoff = firstResendOutside
+	case r.qp.Attr.RetryCount == 0:
+		r.backoff = 0
+	case r.path.Outside:
+		r.backoff = firstResendOutside
 	default:
-		q.backoff = firstResend
+		r.backoff = firstResend
 	}
-	q.deadline = q.e.Timers.Now() + q.timeout()
-	q.setTimer()
+	r.deadline = r.now() + r.timeout()
+	r.setTimer()
 }
 
-func (q *QP) timeout() time.Duration { return q.e.Scale(q.Attr.Timeout.Duration()) }
+func (r *Requester) timeout() time.Duration { return r.qp.engine.Scale(r.qp.Attr.Timeout.Duration()) }
 
-func (q *QP) setTimer() {
-	wait := q.deadline - q.e.Timers.Now()
-	if q.backoff != 0 {
-		wait = min(wait, q.backoff)
+func (r *Requester) setTimer() {
+	wait := r.deadline - r.now()
+	if r.backoff != 0 {
+		wait = min(wait, r.backoff)
 	}
-	q.timer.Reset(wait)
+	r.timer.Reset(wait)
 }
 
-func (q *QP) stopTimer() {
-	q.timer.Stop()
-	if q.sharesWindow {
-		q.sharesWindow = false
-		q.e.outside--
+func (r *Requester) stopTimer() {
+	r.timer.Stop()
+	if r.inLinkWindow {
+		r.inLinkWindow = false
+		r.qp.engine.sendingOutside--
 	}
 }
 
-func (q *QP) expire() {
+func (r *Requester) expire() {
 	switch {
-	case q.pausedByRNR:
-		q.pausedByRNR = false
-		q.wake()
-	case q.waitingOnUs():
-		q.timer.Reset(0)
-	case q.e.Timers.Now() < q.deadline:
-		q.count(diag.AdaptiveRetransmits)
-		q.backoff *= 2
-		q.rewind()
-		q.setTimer()
+	case r.pausedByRNR:
+		r.pausedByRNR = false
+		r.qp.schedule()
+	case r.waitingOnUs():
+		r.timer.Reset(0)
+	case r.now() < r.deadline:
+		r.qp.count(diag.AdaptiveRetransmits)
+		r.backoff *= 2
+		r.rewind()
+		r.setTimer()
 	default:
-		q.count(diag.LocalAckTimeoutErr)
-		if q.retry() {
-			q.deadline, q.backoff = q.e.Timers.Now()+q.timeout(), 0
-			q.setTimer()
+		r.qp.count(diag.LocalAckTimeoutErr)
+		if r.retry() {
+			r.deadline, r.backoff = r.now()+r.timeout(), 0
+			r.setTimer()
 		}
 	}
 }
@@ -89,64 +113,66 @@ func (q *QP) expire() {
 // waitingOnUs reports whether the answer is late only because rxed itself has
 // not had the time to send the request, to carry it or to answer it. A busy
 // machine must not look like a dead peer.
-func (q *QP) waitingOnUs() bool {
-	if q.next == q.unacked || q.e.round-q.sentRound < roundTrip {
-		return true
-	}
-	peer, _ := q.peer()
-	return peer != nil && len(peer.replies) > 0 && peer.Attr.DestQP == q.Number
+func (r *Requester) waitingOnUs() bool {
+	e := r.qp.engine
+	return r.nextPSN == r.unackedPSN || e.round-r.sentRound < roundTrip || e.network.IsAnswering(r.path, r.qp.Number)
 }
 
 // recoverGap goes back for packets that the responder shows to be missing. Each
 // packet after a gap shows the same, so it acts on the first sign only.
-func (q *QP) recoverGap() {
-	if !q.recovering {
-		q.retry()
+func (r *Requester) recoverGap() {
+	if !r.recovering {
+		r.retry()
 	}
 }
 
 // retry goes back if the retry count allows, and otherwise fails the QP.
-func (q *QP) retry() bool {
-	if q.retries == 0 {
-		q.head.fault = newFault(cq.RetryExceeded, q.whySilent())
-		q.retire()
+func (r *Requester) retry() bool {
+	if r.retries == 0 {
+		r.head.err = newError(cq.RetryExceeded, r.whySilent())
+		r.retire()
 		return false
 	}
-	q.retries--
-	q.rewind()
+	r.retries--
+	r.rewind()
 	return true
 }
 
-func (q *QP) rewind() {
-	q.cursor, q.next, q.nFetching, q.recovering = q.head, q.unacked, 0, true
-	q.wake()
+func (r *Requester) rewind() {
+	r.cursor, r.nextPSN, r.readsInFlight, r.recovering = r.head, r.unackedPSN, 0, true
+	r.qp.schedule()
 }
 
-// pause obeys an RNR NAK.
-func (q *QP) pause(wait roce.RNRTimer) {
-	if q.pausedByRNR {
+// pause obeys an RNR NAK, which says how long to wait before the next try.
+func (r *Requester) pause(wait roce.RNRTimer) {
+	if r.pausedByRNR {
 		return
 	}
+	q := r.qp
 	q.count(diag.RNRNaks)
-	now := q.e.Timers.Now()
-	if q.rnrNaks++; q.rnrNaks == 1 {
-		q.rnrSince = now
+	if r.rnrNaks == 0 {
+		r.rnrSince = r.now()
 	}
-	pause, starved := q.e.Scale(wait.Duration()), now-q.rnrSince
+	r.rnrNaks++
 	switch {
 	case q.Attr.RNRRetry == qp.InfiniteRNRRetry:
-		if starved >= starving && !q.warnedRNR {
-			q.warnedRNR = true
-			q.publish(diag.Event{Kind: diag.Warning, What: q.head.kind().String() + " is stuck in RNR retries", Failure: q.whyNotReady()})
-		}
-	case q.rnrRetries == 0:
-		q.head.fault = newFault(cq.RNRRetryExceeded, q.whyNotReady())
+		r.warnOfEndlessRNR()
+	case r.rnrRetries == 0:
+		r.head.err = newError(cq.RNRRetryExceeded, r.whyNotReady())
 		return
 	default:
-		q.rnrRetries--
+		r.rnrRetries--
 	}
-	q.retries, q.pausedByRNR = q.Attr.RetryCount, true
-	q.rewind()
-	q.stopTimer()
-	q.timer.Reset(pause)
+	r.retries, r.pausedByRNR = q.Attr.RetryCount, true
+	r.rewind()
+	r.stopTimer()
+	r.timer.Reset(q.engine.Scale(wait.Duration()))
+}
+
+func (r *Requester) warnOfEndlessRNR() {
+	if r.now()-r.rnrSince >= warnOfRNRAfter && !r.warnedOfRNR {
+		r.warnedOfRNR = true
+		what := r.head.kind().String() + " is stuck in RNR retries"
+		r.qp.publish(diag.Event{Kind: diag.Warning, What: what, Failure: r.whyNotReady()})
+	}
 }

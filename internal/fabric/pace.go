@@ -1,0 +1,87 @@
+package fabric
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/rxed/rxed/internal/nic"
+)
+
+// No system call comes with a doorbell, so the card must keep looking. It spins
+// just after it had work, and then naps for a share of the time since one last rang.
+const (
+	// spinFor is enough for a program on another core to answer a CQE.
+	spinFor = 8 * time.Microsecond
+	// shortestNap is enough for one on the card's own core. With less, the card
+	// uses more than its share, and the scheduler then makes it wait far longer.
+	shortestNap = 18 * time.Microsecond
+	napShare    = 8
+	longestNap  = 4 * time.Millisecond
+
+	// A QP that has just reached RTS will post as soon as its peer is ready.
+	eagerFor = 250 * time.Millisecond
+	eagerNap = 100 * time.Microsecond
+
+	// congestedNap is the wait before packets are offered to a full link again.
+	congestedNap = 50 * time.Microsecond
+
+	forever time.Duration = math.MaxInt64
+)
+
+// pace is what decides when the runner next looks for work.
+type pace struct {
+	lastBusy    time.Duration
+	lastRung    time.Duration // or called upon by a verb
+	eagerUntil  time.Duration
+	asleepUntil time.Duration // 0 while it is awake
+	// wakePending says that a program is active, or that the runner stands aside
+	// for one: the next Unlock must wake it.
+	wakePending bool
+}
+
+// napAt returns how long a doorbell may go unseen. Work that came from a peer often
+// draws a post at once, but seldom later if there has been none for long.
+func (p *pace) napAt(now time.Duration) time.Duration {
+	nap := max(min((now-p.lastRung)/napShare, 3*(now-p.lastBusy)), shortestNap)
+	if now < p.eagerUntil {
+		return min(nap, eagerNap)
+	}
+	return min(nap, longestNap)
+}
+
+// planNap returns how long the runner may sleep.
+func (f *Fabric) planNap(busy bool) time.Duration {
+	r, now := &f.runner, f.Timers.Now()
+	if busy || r.wakePending {
+		f.tick()
+		now = f.Timers.Now()
+		r.lastBusy = now
+		if r.wakePending {
+			r.lastRung, r.wakePending = now, false
+		}
+	}
+	until, idle := forever, now-r.lastBusy
+	switch {
+	case f.waiters.Load() > 0:
+		// A Go mutex lets a thread that spins take it back for a millisecond.
+		until, r.wakePending = now+congestedNap, true
+	case busy:
+		return 0
+	case f.congested():
+		until = now + congestedNap
+	case !slices.ContainsFunc(f.cards, (*nic.Card).HasDoorbells): // only a packet, a timer or a verb brings work
+	case idle < spinFor:
+		return 0
+	default:
+		until = now + r.napAt(now)
+	}
+	if due, ok := f.Timers.Next(); ok && !r.wakePending {
+		until = min(until, due)
+	}
+	r.asleepUntil = until
+	if until == forever {
+		return forever
+	}
+	return until - now
+}

@@ -1,0 +1,101 @@
+package fabric
+
+import (
+	"encoding/binary"
+	"errors"
+	"os"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// A sleeper takes the runner's naps, which a packet or a call to wake ends early.
+//
+// Go's timers round up to a millisecond, so it sleeps in a system call. But the
+// runtime watches a goroutine there, which triples what an idle card costs. So
+// it dozes through long naps in the runtime's poller, on a timer of the kernel's.
+type sleeper struct {
+	wakers [2]unix.PollFd // an eventfd, and the link
+	timer  int
+	all    *os.File // an epoll instance with those three
+	allFD  int
+	poller syscall.RawConn
+}
+
+const dozeFrom = 500 * time.Microsecond
+
+func newSleeper(linkFD int) (*sleeper, error) {
+	event, err1 := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	timer, err2 := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC)
+	all, err3 := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	err := errors.Join(err1, err2, err3, unix.SetNonblock(all, true))
+	for _, fd := range []int{event, timer, linkFD} {
+		if fd >= 0 && err == nil {
+			err = unix.EpollCtl(all, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLONESHOT})
+		}
+	}
+	s := &sleeper{
+		wakers: [2]unix.PollFd{{Fd: int32(event), Events: unix.POLLIN}, {Fd: int32(linkFD), Events: unix.POLLIN}},
+		timer:  timer, allFD: all, all: os.NewFile(uintptr(all), "epoll"),
+	}
+	if err == nil {
+		s.poller, err = s.all.SyscallConn()
+	}
+	if err != nil {
+		_ = s.close() // some of it was never open
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *sleeper) eventFD() int { return int(s.wakers[0].Fd) }
+
+func (s *sleeper) close() error {
+	return errors.Join(unix.Close(s.eventFD()), unix.Close(s.timer), s.all.Close())
+}
+
+func (s *sleeper) wake() {
+	var one [8]byte
+	binary.NativeEndian.PutUint64(one[:], 1)
+	_, _ = unix.Write(s.eventFD(), one[:]) // it fails only if it is readable already
+}
+
+// sleep takes any failure, like EINTR, as an early end to the nap.
+func (s *sleeper) sleep(nap time.Duration) {
+	timeout := new(unix.NsecToTimespec(int64(nap)))
+	switch {
+	case nap == forever:
+		timeout = nil
+	case nap >= dozeFrom:
+		if !s.doze(*timeout) {
+			return
+		}
+		*timeout = unix.Timespec{}
+	default:
+		// The kernel adds 50 µs unless the thread, whichever it now is, says otherwise.
+		_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0)
+	}
+	if n, _ := unix.Ppoll(s.wakers[:], timeout, nil); n > 0 && s.wakers[0].Revents != 0 {
+		var count [8]byte
+		_, _ = unix.Read(s.eventFD(), count[:])
+	}
+}
+
+// doze makes only raw system calls, which the runtime does not see. Each
+// descriptor reports once, so that a busy link does not keep waking the poller.
+func (s *sleeper) doze(nap unix.Timespec) (woken bool) {
+	_ = unix.TimerfdSettime(s.timer, 0, &unix.ItimerSpec{Value: nap}, nil)
+	for _, fd := range [...]int32{int32(s.timer), s.wakers[0].Fd, s.wakers[1].Fd} {
+		if fd >= 0 {
+			_ = unix.EpollCtl(s.allFD, unix.EPOLL_CTL_MOD, int(fd), &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT, Fd: fd})
+		}
+	}
+	var first unix.EpollEvent
+	_ = s.poller.Read(func(all uintptr) bool {
+		n, _, _ := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, all, uintptr(unsafe.Pointer(&first)), 1, 0, 0, 0)
+		return n != 0
+	})
+	return int(first.Fd) != s.timer
+}

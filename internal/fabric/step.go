@@ -1,0 +1,65 @@
+package fabric
+
+// step does a bounded amount of all that the cards do, and reports whether it
+// found anything to do.
+func (f *Fabric) step() (busy bool) {
+	f.stepping = true
+	f.Commit()
+	busy = f.receive()
+	busy = f.pollDoorbells() || busy
+	busy = f.fireTimers() || busy
+	f.Transmit()
+	if packets := f.Out.Packets(); len(packets) > 0 {
+		sent := f.link.Send(packets)
+		f.Out.Taken(sent)
+		busy = busy || sent > 0
+	}
+	f.Commit()
+	f.noteCounters()
+	f.stepping = false
+	return busy || f.Busy() && !f.congested()
+}
+
+// congested reports whether the link has left packets in the outbox.
+func (f *Fabric) congested() bool { return len(f.Out.Packets()) > 0 }
+
+func (f *Fabric) pollDoorbells() (rung bool) {
+	for _, c := range f.cards {
+		rung = c.PollDoorbells() || rung
+	}
+	if rung {
+		f.runner.lastRung, f.runner.eagerUntil = f.Timers.Now(), 0
+	}
+	return rung
+}
+
+// fireTimers first reads what has arrived: on a busy machine, the answer that a
+// timer waits for is often queued already.
+func (f *Fabric) fireTimers() bool {
+	const maxBatches = 64
+	if due, ok := f.Timers.Next(); !ok || due > f.Timers.Now() {
+		return false
+	}
+	for range maxBatches {
+		if f.Isolated() || !f.receive() {
+			break
+		}
+	}
+	return f.Timers.Fire()
+}
+
+// RunPending does what a card would have done by now: it takes posted work as far as
+// a short request and its answer go. A driver calls it before a command that the work
+// must not be overtaken by. Within a step it does nothing.
+func (f *Fabric) RunPending() {
+	const thereAndBack = 3
+	for n := 0; n < thereAndBack && !f.stepping && !f.runner.closed; n++ {
+		if !f.step() {
+			return
+		}
+		f.runner.wakePending = true
+	}
+}
+
+// NoteActivity says that a program is at work, so that a doorbell may well follow.
+func (f *Fabric) NoteActivity() { f.runner.wakePending = true }

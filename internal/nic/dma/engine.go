@@ -1,0 +1,152 @@
+package dma
+
+import (
+	"errors"
+	"sort"
+
+	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/nic/mem"
+	"github.com/rxed/rxed/internal/nic/mkey"
+)
+
+// Engine queues reads until Fill, and writes until Commit. The zero value is ready.
+type Engine struct {
+	// Transfers tells of each access under a key, as it is queued.
+	Transfers diag.Feed[Transfer]
+	// OnLostWrite is told of a write to memory that has been unmapped. A card
+	// keeps the pages that it has pinned, so the request has succeeded by then.
+	OnLostWrite func(by *Origin, why *diag.Failure)
+
+	reads, writes mem.Batch
+	writers       []writer
+
+	extents []mkey.Extent // scratch
+	spans   [2]mem.Span   // scratch
+}
+
+// writer is the access that queued the writes from an index on.
+type writer struct {
+	Access
+	from int
+}
+
+// Check reports whether a may touch n bytes, and touches none.
+func (e *Engine) Check(a *Access, n int) (failure *diag.Failure) {
+	request := mkey.Request{Key: a.Key, Addr: a.Addr, Len: uint64(n), Needs: rights[a.Role]}
+	e.extents, failure = a.By.Keys.Resolve(e.extents[:0], request, mkey.User{PD: a.PD, QPN: a.By.QPN})
+	return failure
+}
+
+// admit is Check for an access that is then made.
+func (e *Engine) admit(a *Access, n int, isWrite bool) *diag.Failure {
+	failure := e.Check(a, n)
+	if failure == nil && e.Transfers.Active() {
+		e.publish(a, isWrite)
+	}
+	return failure
+}
+
+func (e *Engine) publish(a *Access, isWrite bool) {
+	piece := *a
+	for _, extent := range e.extents {
+		e.Transfers.Publish(Transfer{piece, extent, isWrite})
+		piece.Addr += extent.Len
+	}
+}
+
+// Read checks a's key now, and has the next Fill fill into. It queues all of the
+// access or none of it.
+func (e *Engine) Read(a *Access, into []byte) *diag.Failure {
+	if failure := e.admit(a, len(into), false); failure != nil {
+		return failure
+	}
+	for _, extent := range e.extents {
+		e.reads.Add(extent.Space, extent.Addr, into[:extent.Len])
+		into = into[extent.Len:]
+	}
+	return nil
+}
+
+// Reads returns how many reads are queued. One access can take several.
+func (e *Engine) Reads() int { return e.reads.Len() }
+
+// DropReads forgets all but the first n.
+func (e *Engine) DropReads(n int) { e.reads.Truncate(min(n, e.reads.Len())) }
+
+// Fill makes the queued reads. It stops at the first that fails, and drops the rest.
+func (e *Engine) Fill() (made int, err error) { return e.reads.Read() }
+
+// Write checks a's key now, and has the next Commit store data, which must last
+// until then. It queues all of the access or none of it.
+//
+// Programs poll the end of a message to learn that all of it is there. So if data
+// ends a message, its last word becomes visible after everything before it.
+func (e *Engine) Write(a *Access, data []byte, endsMessage bool) *diag.Failure {
+	if failure := e.admit(a, len(data), true); failure != nil {
+		return failure
+	}
+	e.writers = append(e.writers, writer{*a, e.writes.Len()})
+	for _, extent := range e.extents {
+		part := data[:extent.Len]
+		data = data[extent.Len:]
+		if endsMessage && len(data) == 0 {
+			e.writeEnd(extent, part)
+		} else {
+			e.writes.Add(extent.Space, extent.Addr, part)
+		}
+	}
+	return nil
+}
+
+func (e *Engine) writeEnd(to mkey.Extent, data []byte) {
+	const word = 8
+	lastWord := max((to.Addr+to.Len-1)/word*word, to.Addr)
+	head := lastWord - to.Addr
+	if head > 0 {
+		e.writes.Add(to.Space, to.Addr, data[:head])
+	}
+	e.writes.AddLast(to.Space, lastWord, data[head:])
+}
+
+// Delegate reports whether the driver of a queue in space can store n bytes for
+// a, in the card's place. A driver checks no key and translates no address.
+func (e *Engine) Delegate(a *Access, n int, space mem.Space) bool {
+	if e.Check(a, n) != nil || e.extents[0] != (mkey.Extent{Space: space, Addr: a.Addr, Len: uint64(n)}) {
+		return false
+	}
+	if e.Transfers.Active() {
+		e.publish(a, true)
+	}
+	return true
+}
+
+// Keep returns a copy of data that lasts until the next Commit.
+func (e *Engine) Keep(data []byte) []byte { return e.writes.Keep(data) }
+
+// Dirty reports whether any write is queued.
+func (e *Engine) Dirty() bool { return e.writes.Len() > 0 }
+
+// Commit makes the queued writes, in order.
+func (e *Engine) Commit() {
+	e.writes.Write(e.reportLost)
+	clear(e.writers)
+	e.writers = e.writers[:0]
+}
+
+func (e *Engine) reportLost(index int, lost mem.Span, err error) {
+	if errors.Is(err, mem.ErrGone) {
+		return
+	}
+	w := &e.writers[sort.Search(len(e.writers), func(i int) bool { return e.writers[i].from > index })-1]
+	const where = "the %d bytes at %#x"
+	var why *diag.Failure
+	switch n := len(lost.Data); w.Role {
+	case Ring:
+		why = ErrUnmappedRegion.Because(where+", in a CQ, are %v", n, lost.Addr, err)
+	case Scatter:
+		why = ErrUnmappedRegion.Because(where+", under lkey %#x of WQE %d, are %v", n, lost.Addr, w.Key, w.WQE, err)
+	default:
+		why = ErrUnmappedRegion.Because(where+", under rkey %#x, are %v", n, lost.Addr, w.Key, err)
+	}
+	e.OnLostWrite(w.By, why)
+}

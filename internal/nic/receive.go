@@ -1,0 +1,62 @@
+package nic
+
+import (
+	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/roce"
+)
+
+var (
+	errMalformed = &diag.Reason{Name: "malformed_packet", Routine: true}
+	errICRC      = &diag.Reason{Name: "bad_icrc", Routine: true}
+	errNoTaker   = &diag.Reason{Name: "packet_for_no_qp", Routine: true}
+)
+
+// Receive takes a packet for one of the card's addresses, or for a multicast group. p
+// is what was decoded of raw, and malformed is the error if that failed. Both must last
+// until the next commit.
+func (c *Card) Receive(p *roce.Packet, raw []byte, malformed error) {
+	if !c.acceptPacket(p, raw, malformed) {
+		return
+	}
+	if p.Dst.IsMulticast() {
+		c.Counters[diag.MulticastRcvPackets]++
+		c.receiveMulticast(p, raw)
+		return
+	}
+	c.Counters[diag.UnicastRcvPackets]++
+	if p.DestQP == roce.GSIQPN {
+		c.receiveMAD(p, raw)
+	} else if q := c.QP(p.DestQP); q != nil {
+		q.Receive(p, raw)
+	} else {
+		c.drop(p.Opcode.String(), errNoTaker.Because("it came from %v, but %v", p.Src, c.WhyNoQP(p.DestQP)))
+	}
+}
+
+// acceptPacket is the port's part in receiving. It counts the packet, and checks its
+// invariant CRC (ICRC), which covers all that no router changes.
+func (c *Card) acceptPacket(p *roce.Packet, raw []byte, malformed error) bool {
+	switch {
+	case c.Down: // no cable, so nothing arrived
+	case malformed != nil:
+		c.Counters[diag.RcvErrors]++
+		c.drop("packet", errMalformed.Because("%d bytes: %v", len(raw), malformed))
+	case !roce.Verify(raw):
+		c.Counters[diag.RcvErrors]++
+		c.Counters[diag.ICRCErrors]++
+		c.drop(p.Opcode.String(), errICRC.Because(
+			"its ICRC is wrong; it claims to be PSN %d from %v for QP %v", p.PSN, p.Src, p.DestQP))
+	case p.Version != 0:
+		c.Counters[diag.RcvErrors]++
+		c.drop(p.Opcode.String(), errMalformed.Because("%v sent transport header version %d", p.Src, p.Version))
+	default:
+		c.Counters[diag.RcvPackets]++
+		c.Counters[diag.RcvBytes] += uint64(len(raw))
+		return p.Opcode != roce.CNP // rxed has no congestion control
+	}
+	return false
+}
+
+func (c *Card) drop(what string, why *diag.Failure) {
+	c.engine.Publish(diag.Event{Kind: diag.PacketDrop, Device: c.Name, What: what, Outcome: "dropped", Failure: why})
+}

@@ -1,0 +1,42 @@
+package transport
+
+import (
+	"cmp"
+
+	"github.com/rxed/rxed/qp"
+	"github.com/rxed/rxed/roce"
+)
+
+// Path is the way to one peer.
+type Path struct {
+	Route  roce.Route
+	DestQP roce.QPN
+	// Outside says that the peer is not on this fabric.
+	Outside bool
+}
+
+// defaultHopLimit stands in for 0, which many programs leave in their address.
+const defaultHopLimit = 64
+
+func routeTo(a *qp.Address, src roce.GID, srcPort uint16) roce.Route {
+	return roce.Route{
+		Src: src, Dst: a.GID, SrcPort: srcPort,
+		TrafficClass: a.TrafficClass, FlowLabel: a.FlowLabel, HopLimit: cmp.Or(a.HopLimit, defaultHopLimit),
+	}
+}
+
+// connectedPath returns the path that q's attributes describe.
+func (q *QP) connectedPath() Path {
+	a, dest := &q.Attr.Address, q.Attr.DestQP
+	src, _ := q.port.GIDs.Source(a.GIDIndex, a.GID) // checked before the attributes were applied
+	return Path{routeTo(a, src, a.SourcePort(q.Number, dest)), dest, q.engine.network.IsOutside(a.GID)}
+}
+
+// newPacket starts a packet from q along a path. It lasts until the next.
+func (q *QP) newPacket(path *Path, op roce.Operation, psn roce.PSN) *roce.Packet {
+	p := &q.engine.packet
+	p.Route, p.BTH = path.Route, roce.BTH{Migrated: true}
+	p.Opcode, p.PKey = q.Type.Service().Opcode(op), q.port.PKey(q.Attr.PKeyIndex)
+	p.DestQP, p.PSN = path.DestQP, psn
+	return p
+}

@@ -107,7 +107,7 @@ func traceRecord(t *diag.Trace) *Record {
 	return r
 }
 
-var layouts = map[roce.Service]mlx5.Layout{roce.UD: mlx5.Datagram, roce.XRC: mlx5.Extended}
+var layouts = map[roce.Service]mlx5.Layout{roce.UD: mlx5.Datagram, roce.XRC: mlx5.Extended, roce.DC: mlx5.Dynamic}
 
 func decodeTrace(t *diag.Trace) decode.Entry {
 	switch t.Kind {

@@ -45,6 +45,9 @@ type Fabric struct {
 	// Partitioned, if set, reports whether what src sends to a group is kept from c.
 	Partitioned func(src roce.GID, c *nic.Card) bool
 
+	// Paused, if set, reports whether the cards must stand still for now. Verbs go on.
+	Paused func() bool
+
 	virtual bool
 	epoch   time.Time
 	mu      sync.Mutex

@@ -84,6 +84,11 @@ func (f *Fabric) run() {
 			f.mu.Unlock()
 			return
 		}
+		if f.Paused != nil && f.Paused() {
+			f.mu.Unlock()
+			time.Sleep(time.Millisecond)
+			continue
+		}
 		f.tick()
 		nap := f.planNap(f.step())
 		now := f.Timers.Now()

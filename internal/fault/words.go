@@ -134,7 +134,8 @@ var packetOpcodes = func() lexicon[packetTest] {
 	isAnswer := between(roce.Ack, roce.Ack)
 	l := lexicon[packetTest]{
 		{"send", func(p *roce.Packet) bool {
-			return p.Opcode.Operation() <= roce.SendOnlyImm || p.Opcode.Operation() >= roce.SendLastInvalidate
+			op := p.Opcode.Operation()
+			return op <= roce.SendOnlyImm || op == roce.SendLastInvalidate || op == roce.SendOnlyInvalidate
 		}},
 		{"write", between(roce.WriteFirst, roce.WriteOnlyImm)},
 		{"read", between(roce.ReadRequest, roce.ReadRequest)},

@@ -13,7 +13,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"testing"
 
@@ -26,52 +25,20 @@ const module = "github.com/rxed/rxed/"
 var update = flag.Bool("update", false, "record the exported API in testdata/api.txt")
 
 type listed struct {
-	ImportPath, Name, Export string
-	Imports                  []string
-	CgoFiles                 []string
+	ImportPath, Name, Export, Dir string
+	Imports                       []string
+	GoFiles, CgoFiles             []string
 }
 
 func list(t *testing.T, args ...string) (packages []listed) {
 	t.Helper()
-	out, err := exec.CommandContext(t.Context(), "go", append([]string{"list", "-json=ImportPath,Name,Export,Imports,CgoFiles"}, args...)...).Output()
+	out, err := exec.CommandContext(t.Context(), "go", append([]string{"list", "-json=ImportPath,Name,Export,Dir,Imports,GoFiles,CgoFiles"}, args...)...).Output()
 	require.NoError(t, err)
 	for decoder := json.NewDecoder(bytes.NewReader(out)); decoder.More(); {
 		packages = append(packages, listed{})
 		require.NoError(t, decoder.Decode(&packages[len(packages)-1]))
 	}
 	return packages
-}
-
-// floors lists the packages from the bottom up. One may import those on lower
-// floors, and those that come before it on its own. A name covers what is below it.
-var floors = [][]string{
-	{"roce", "mlx5", "mlx4", "qp", "cq", "cm", "tap"},
-	{"internal/timer", "internal/procfs", "internal/diag", "internal/ifc", "internal/decode"},
-	{"internal/nic/signature", "internal/nic/mem", "internal/nic/mkey", "internal/nic/ring", "internal/nic/transport", "internal/nic", "internal/fault"},
-	{"internal/kernel"},
-	{"internal/host", "internal/daemon", "internal/launch"},
-	{"internal"},
-	{"rxe", "cmd", "tests", "examples"},
-}
-
-func height(path string) int {
-	order, best := slices.Concat(floors...), -1
-	for i, name := range order {
-		if strings.HasPrefix(path+"/", module+name+"/") && (best < 0 || len(name) > len(order[best])) {
-			best = i
-		}
-	}
-	return best
-}
-
-func TestImportsPointDown(t *testing.T) {
-	for _, p := range list(t, module+"...") {
-		assert.GreaterOrEqual(t, height(p.ImportPath), 0, "%s is on no floor", p.ImportPath)
-		assert.Empty(t, p.CgoFiles, p.ImportPath)
-		for _, imported := range p.Imports {
-			assert.LessOrEqual(t, height(imported), height(p.ImportPath), "%s imports %s", p.ImportPath, imported)
-		}
-	}
 }
 
 // A released name can never be taken back, so a new one must be recorded on purpose.

@@ -30,8 +30,8 @@ func record(fabric *rxe.Fabric, w io.Writer) {
 		}
 	})
 	h.Events.Subscribe(func(e diag.Event) {
-		if e.What != "a write to registered memory was lost" {
-			fmt.Fprintln(w, e.Time, e.Kind, e.Device, e.QPN, e.Status, e.VendorErr, e.Failure.Reason.Name, e.What, e.Echo, e.Failure)
+		if e.Kind != diag.PacketDrop { // what is said of a corrupt packet depends on the opcodes that are known
+			fmt.Fprintln(w, e.Time, e.Kind, e.Device, e.QPN, e.Status, e.VendorErr, e.Failure.Reason.Name)
 		}
 	})
 }

@@ -1,10 +1,8 @@
 package transport
 
 import (
-	"github.com/rxed/rxed/cq"
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/nic/dma"
-	"github.com/rxed/rxed/internal/nic/mkey"
 	"github.com/rxed/rxed/internal/timer"
 	"github.com/rxed/rxed/mlx5"
 	"github.com/rxed/rxed/qp"
@@ -177,15 +175,10 @@ func (r *Requester) startWQE(w *sendWQE) bool {
 	if q.Attr.State == qp.SQD || w.Flags.Fenced() && r.readsInFlight > 0 {
 		return false
 	}
-	switch w.Opcode {
-	case mlx5.OpNop:
-	case mlx5.OpUMR:
-		if failure := q.port.Keys.Change(w.Imm, &w.UMR, mkey.User{PD: q.PD, QPN: q.Number}); failure != nil {
-			w.err = newError(cq.WindowBindError, failure)
-			return false
-		}
-	default:
+	if !w.isLocal() {
 		w.packets = q.packetsFor(w.size)
+	} else if !r.executeLocal(w) {
+		return false
 	}
 	w.started, w.firstPSN = true, r.nextPSN
 	return true

@@ -32,16 +32,16 @@ const (
 // pace is what decides when the runner next looks for work.
 type pace struct {
 	lastBusy    time.Duration
-	lastRung    time.Duration // or called upon by a verb
+	lastRung    time.Duration // when a doorbell last rang, or a verb was called
 	eagerUntil  time.Duration
 	asleepUntil time.Duration // 0 while it is awake
-	// wakePending says that a program is active, or that the runner stands aside
-	// for one: the next Unlock must wake it.
+	// wakePending says that a program is active, or that the runner sleeps to let
+	// a verb have the lock. The next Unlock must wake the runner.
 	wakePending bool
 }
 
-// napAt returns how long a doorbell may go unseen. Work that came from a peer often
-// draws a post at once, but seldom later if there has been none for long.
+// napAt returns how long a doorbell may go unseen. A program often answers a peer's message
+// at once, so the nap is short just after any work, even if no doorbell has rung for long.
 func (p *pace) napAt(now time.Duration) time.Duration {
 	nap := max(min((now-p.lastRung)/napShare, 3*(now-p.lastBusy)), shortestNap)
 	if now < p.eagerUntil {
@@ -64,7 +64,7 @@ func (f *Fabric) planNap(busy bool) time.Duration {
 	until, idle := forever, now-r.lastBusy
 	switch {
 	case f.waiters.Load() > 0:
-		// A Go mutex lets a thread that spins take it back for a millisecond.
+		// Sleep, or the waiter starves: a Go mutex lets a thread that spins take it back for a millisecond.
 		until, r.wakePending = now+congestedNap, true
 	case busy:
 		return 0

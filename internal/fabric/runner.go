@@ -44,7 +44,7 @@ func (f *Fabric) Start(link tap.Link) error {
 	return nil
 }
 
-// Close sends what is still owed, fails every device and closes the link. It
+// Close sends the acknowledgements that are due, fails every device and closes the link. It
 // takes the lock. A second call waits for the first.
 func (f *Fabric) Close() (err error) {
 	f.runner.closing.Do(func() { err = f.close() })
@@ -93,7 +93,7 @@ func (f *Fabric) run() {
 		nap := f.planNap(f.step())
 		now := f.Timers.Now()
 		f.mu.Unlock()
-		if nap >= dozeFrom {
+		if nap >= longNap {
 			yielded = now + min(nap, longestNap)
 		} else if now-yielded > yieldEvery {
 			yielded = now

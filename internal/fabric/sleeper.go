@@ -15,7 +15,7 @@ import (
 //
 // Go's timers round up to a millisecond, so it sleeps in a system call. But the
 // runtime watches a goroutine there, which triples what an idle card costs. So
-// it dozes through long naps in the runtime's poller, on a timer of the kernel's.
+// it spends long naps in the runtime's poller, on a timer of the kernel's.
 type sleeper struct {
 	wakers [2]unix.PollFd // an eventfd, and the link
 	timer  int
@@ -24,7 +24,8 @@ type sleeper struct {
 	poller syscall.RawConn
 }
 
-const dozeFrom = 500 * time.Microsecond
+// longNap is the shortest that is spent in the poller.
+const longNap = 500 * time.Microsecond
 
 func newSleeper(linkFD int) (*sleeper, error) {
 	event, err1 := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
@@ -68,8 +69,8 @@ func (s *sleeper) sleep(nap time.Duration) {
 	switch {
 	case nap == forever:
 		timeout = nil
-	case nap >= dozeFrom:
-		if !s.doze(*timeout) {
+	case nap >= longNap:
+		if !s.sleepInPoller(*timeout) {
 			return
 		}
 		*timeout = unix.Timespec{}
@@ -83,13 +84,14 @@ func (s *sleeper) sleep(nap time.Duration) {
 	}
 }
 
-// doze makes only raw system calls, which the runtime does not see. Each
+// sleepInPoller makes only raw system calls, which the runtime does not see. Each
 // descriptor reports once, so that a busy link does not keep waking the poller.
-func (s *sleeper) doze(nap unix.Timespec) (woken bool) {
+func (s *sleeper) sleepInPoller(nap unix.Timespec) (woken bool) {
 	_ = unix.TimerfdSettime(s.timer, 0, &unix.ItimerSpec{Value: nap}, nil)
 	for _, fd := range [...]int32{int32(s.timer), s.wakers[0].Fd, s.wakers[1].Fd} {
 		if fd >= 0 {
-			_ = unix.EpollCtl(s.allFD, unix.EPOLL_CTL_MOD, int(fd), &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT, Fd: fd})
+			_ = unix.EpollCtl(s.allFD, unix.EPOLL_CTL_MOD, int(fd),
+				&unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT, Fd: fd})
 		}
 	}
 	var first unix.EpollEvent

@@ -1,7 +1,8 @@
 package fabric
 
-// step does a bounded amount of all that the cards do, and reports whether it
-// found anything to do.
+// step does a bounded amount of all that the cards do: receive, look for new work, time
+// out, send. It reports whether it found anything to do. Its time has no bound, since an
+// access to a program's memory may wait for a page fault.
 func (f *Fabric) step() (busy bool) {
 	f.stepping = true
 	f.Commit()
@@ -49,8 +50,8 @@ func (f *Fabric) fireTimers() bool {
 }
 
 // RunPending does what a card would have done by now: it takes posted work as far as
-// a short request and its answer go. A driver calls it before a command that the work
-// must not be overtaken by. Within a step it does nothing.
+// a short request and its answer go. A driver calls it before a command that must not
+// overtake that work. Within a step it does nothing.
 func (f *Fabric) RunPending() {
 	const thereAndBack = 3
 	for n := 0; n < thereAndBack && !f.stepping && !f.runner.closed; n++ {

@@ -139,7 +139,8 @@ func checkPKeys(keys []roce.PKey) ([]roce.PKey, error) {
 	}
 	for _, k := range keys {
 		if k.Partition() == 0 {
-			return nil, ErrBadConfig.Because("P_Key %v is not valid: its low 15 bits, which name the partition, are 0", k)
+			return nil, ErrBadConfig.Because(
+				"P_Key %v is not valid: its low 15 bits, which name the partition, are 0", k)
 		}
 	}
 	return slices.Clone(keys), nil

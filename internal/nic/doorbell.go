@@ -52,7 +52,8 @@ func (d *Doorbell) removeCQ(cq *CQ) {
 
 // updatePollList has the card look at d exactly while it serves a queue.
 func (d *Doorbell) updatePollList(added bool) {
-	switch c := d.card; {
+	c := d.card
+	switch {
 	case added && d.Load() == 1:
 		c.doorbells = append(c.doorbells, d)
 	case d.Load() == 0:

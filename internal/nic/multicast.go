@@ -69,7 +69,7 @@ func (c *Card) InGroup(gid roce.GID) bool { return c.groups[gid] != nil }
 
 func (c *Card) receiveMulticast(p *roce.Packet, raw []byte) {
 	if p.DestQP != roce.MulticastQPN {
-		c.drop(p.Opcode.String(), errNoTaker.Because(
+		c.drop(p.Opcode.String(), errForNoQP.Because(
 			"%v sent it to group %v with remote_qpn %v, not %v", p.Src, p.Dst, p.DestQP, roce.MulticastQPN))
 		return
 	}

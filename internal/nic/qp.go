@@ -127,7 +127,8 @@ func (context *QPContext) needs() []Object {
 func (c *Card) transportConfig(context *QPContext) transport.Config {
 	t := transport.Config{
 		Type: context.Type, UserIndex: context.UserIndex, Caps: context.Caps, Polled: context.Doorbell != nil,
-		ScatterRecv: context.ScatterRecv, ScatterSend: context.ScatterSend, BlockOwnMulticast: context.BlockOwnMulticast,
+		ScatterRecv: context.ScatterRecv, ScatterSend: context.ScatterSend,
+		BlockOwnMulticast: context.BlockOwnMulticast,
 	}
 	if context.Type == qp.XRCRecv {
 		t.SRQs = context.XRCD.receiver

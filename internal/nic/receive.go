@@ -8,7 +8,7 @@ import (
 var (
 	errMalformed = &diag.Reason{Name: "malformed_packet", Routine: true}
 	errICRC      = &diag.Reason{Name: "bad_icrc", Routine: true}
-	errNoTaker   = &diag.Reason{Name: "packet_for_no_qp", Routine: true}
+	errForNoQP   = &diag.Reason{Name: "packet_for_no_qp", Routine: true}
 )
 
 // Receive takes a packet for one of the card's addresses, or for a multicast group. p
@@ -29,7 +29,7 @@ func (c *Card) Receive(p *roce.Packet, raw []byte, malformed error) {
 	} else if q := c.QP(p.DestQP); q != nil {
 		q.Receive(p, raw)
 	} else {
-		c.drop(p.Opcode.String(), errNoTaker.Because("it came from %v, but %v", p.Src, c.WhyNoQP(p.DestQP)))
+		c.drop(p.Opcode.String(), errForNoQP.Because("it came from %v, but %v", p.Src, c.WhyNoQP(p.DestQP)))
 	}
 }
 

@@ -54,7 +54,8 @@ func (c *Card) CreateSRQ(o *Owner, context SRQContext) (*SRQ, error) {
 		return nil, err
 	}
 	s.Receiver = transport.Receiver{
-		Queue: ring.NewRecvQueue(context.Memory, &c.engine.DMA, true), Shared: true, Number: number, PD: context.PD.Number,
+		Queue:  ring.NewRecvQueue(context.Memory, &c.engine.DMA, true),
+		Shared: true, Number: number, PD: context.PD.Number,
 	}
 	s.Queue.OnLimit = func() { c.engine.AfterCommit(func() { raise(context.Events, diag.SRQLimitReached, number) }) }
 	s.release = func() { c.destroySRQ(s) }

@@ -1,8 +1,11 @@
 // Package timer schedules callbacks on a clock that its owner advances, so
-// that the same state machines run in real and in virtual time.
+// that the same state machines run in real and in virtual time. They stand for the timers of a
+// card and of its driver: the wait for an acknowledgement, or before a retry.
 //
 // An instant is the time.Duration since the clock started. Nothing here locks:
 // a Queue and its timers belong to whoever holds the fabric's lock.
+//
+// Start with Queue.Fire and Timer.Reset.
 package timer
 
 import (

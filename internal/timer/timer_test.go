@@ -46,7 +46,8 @@ func TestAgainstAListOfDeadlines(t *testing.T) {
 		})
 	}
 	for range 20000 {
-		switch i, d := random.IntN(len(timers)), time.Duration(1+random.IntN(100)); random.IntN(4) {
+		i, d := random.IntN(len(timers)), time.Duration(1+random.IntN(100))
+		switch random.IntN(4) {
 		case 0:
 			timers[i].Stop()
 			delete(due, i)

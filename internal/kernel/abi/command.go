@@ -26,9 +26,9 @@ const (
 	// CmdExtended is added to a command's number for its second version, and
 	// is part of the number of those below.
 	CmdExtended       Command = 1 << 31          // IB_USER_VERBS_CMD_FLAG_EXTENDED
-	CmdCreateFlow             = CmdExtended | 50 // IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_CREATE_FLOW
-	CmdCreateIndTable         = CmdExtended | 55 // IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_CREATE_RWQ_IND_TBL
-	CmdModifyCQ               = CmdExtended | 57 // IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_MODIFY_CQ
+	CmdCreateFlow             = CmdExtended | 50 // 1u << 31 | IB_USER_VERBS_EX_CMD_CREATE_FLOW
+	CmdCreateIndTable         = CmdExtended | 55 // 1u << 31 | IB_USER_VERBS_EX_CMD_CREATE_RWQ_IND_TBL
+	CmdModifyCQ               = CmdExtended | 57 // 1u << 31 | IB_USER_VERBS_EX_CMD_MODIFY_CQ
 )
 
 // HandleResp is struct ib_uverbs_alloc_pd_resp, and the whole response to any

@@ -1,4 +1,8 @@
-// Package codec turns the structures of package abi into bytes, and back.
+// Package codec turns the structures of package abi into bytes, and back. It stands for
+// Linux's copy_from_user and copy_to_user of a structure that has grown over the years, so
+// that a library may be older or newer than the kernel.
+//
+// Start with Decode.
 package codec
 
 import "encoding/binary"

@@ -15,7 +15,8 @@ import (
 var (
 	errNoPages = &diag.Reason{
 		Name: "memory_not_pinnable", Errno: syscall.EFAULT,
-		Fix: "make the file as long as its mapping, and its file system large enough: a container's /dev/shm has 64 MiB",
+		Fix: "make the file as long as its mapping, and its file system large enough: " +
+			"a container's /dev/shm has 64 MiB",
 	}
 	errMemlock = &diag.Reason{
 		Name: "memlock_exceeded", Errno: syscall.ENOMEM,
@@ -62,7 +63,8 @@ func (c *Context) checkRings(rings ...*ring.Memory) ([]pin, error) {
 			continue
 		}
 		size := uint64(m.Shape.Size())
-		err := cmp.Or(m.Space.Check(m.Buffer, size, true), m.Space.Check(m.Record, uint64(len(mlx5.DoorbellRecord{})), true))
+		const recordSize = uint64(len(mlx5.DoorbellRecord{}))
+		err := cmp.Or(m.Space.Check(m.Buffer, size, true), m.Space.Check(m.Record, recordSize, true))
 		if err != nil {
 			return nil, nic.ErrNotPinnable.Because(
 				"the queue's buffer at %#x, or its doorbell record at %#x, is %v", m.Buffer, m.Record, err)

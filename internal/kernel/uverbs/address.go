@@ -11,17 +11,22 @@ import (
 
 var errNoGRH = &diag.Reason{
 	Name: "no_grh", Errno: syscall.EINVAL,
-	Fix: "set is_global to 1 and fill in grh.dgid, grh.sgid_index and grh.hop_limit; most programs do once they are given a GID index, as with -g 3",
+	Fix: "set is_global to 1 and fill in grh.dgid, grh.sgid_index and grh.hop_limit; " +
+		"most programs do once they are given a GID index, as with -g 3",
 }
 
 // resolve checks an ibv_ah_attr and waits for its neighbour. The file's other
 // commands go on meanwhile, so it comes before any lookup of a handle.
 func (r *request) resolve(d abi.QPDest) qp.Address {
-	a := qp.Address{GID: d.DGID, GIDIndex: d.SGIDIndex, FlowLabel: d.FlowLabel, HopLimit: d.HopLimit, TrafficClass: d.TrafficClass, SL: d.SL}
+	a := qp.Address{
+		GID: d.DGID, GIDIndex: d.SGIDIndex, FlowLabel: d.FlowLabel, HopLimit: d.HopLimit,
+		TrafficClass: d.TrafficClass, SL: d.SL,
+	}
 	if d.IsGlobal == 0 {
 		r.fail(errNoGRH.Because("ah_attr.is_global is 0, but a RoCE port has no LIDs and needs a GRH"))
 	}
-	if r.checkPort("ah_attr.port_num", uint64(d.PortNum)); r.err == nil {
+	r.checkPort("ah_attr.port_num", uint64(d.PortNum))
+	if r.err == nil {
 		r.mu.Unlock()
 		defer r.mu.Lock()
 		r.fail(r.device().Resolve(r.ctx, &a))

@@ -24,10 +24,12 @@ var (
 func (r *request) sizeQP(config *ibcore.QPConfig, cmd *abi.Mlx5CreateQP, asked abi.QPCap) {
 	const maxShift = 16
 	if bits.OnesCount32(cmd.SQWQECount) > 1 || bits.OnesCount32(cmd.RQWQECount) > 1 || cmd.RQWQEShift > maxShift {
-		r.fail(errMalformed.Because("rings of %d blocks, and of %d entries of 2^%d bytes", cmd.SQWQECount, cmd.RQWQECount, cmd.RQWQEShift))
+		r.fail(errMalformed.Because("rings of %d blocks, and of %d entries of 2^%d bytes",
+			cmd.SQWQECount, cmd.RQWQECount, cmd.RQWQEShift))
 		return
 	}
-	send, recv := mlx5.NewRing(int(cmd.SQWQECount), mlx5.BlockSize), mlx5.NewRing(int(cmd.RQWQECount), 1<<cmd.RQWQEShift)
+	send := mlx5.NewRing(int(cmd.SQWQECount), mlx5.BlockSize)
+	recv := mlx5.NewRing(int(cmd.RQWQECount), 1<<cmd.RQWQEShift)
 	config.Recv = r.ring(cmd.BufAddr, cmd.DBAddr, recv)
 	config.Send = config.Recv
 	config.Send.Buffer, config.Send.Shape = cmd.BufAddr+uint64(recv.Size()), send
@@ -76,13 +78,16 @@ func checkSendCaps(asked abi.QPCap, send mlx5.Ring, overhead, size int) error {
 	}
 	switch {
 	case int(asked.MaxSendSGE) > room/mlx5.SegmentSize:
-		return reason.Because("cap.max_send_sge is %d; the largest that fits this QP's WQEs is %d, and the device's max_sge is %d",
+		return reason.Because("cap.max_send_sge is %d; the largest that fits this QP's WQEs is %d, "+
+			"and the device's max_sge is %d",
 			asked.MaxSendSGE, room/mlx5.SegmentSize, nic.MaxSGEs)
 	case size > mlx5.MaxSendWQE:
-		return reason.Because("cap.max_inline_data is too large (libmlx5 has rounded it up to %d); the largest that fits this QP's WQEs is %d",
+		return reason.Because("cap.max_inline_data is too large (libmlx5 has rounded it up to %d); "+
+			"the largest that fits this QP's WQEs is %d",
 			asked.MaxInlineData, room-inlineHeader)
 	case send.Entries() > nic.MaxWRs:
-		return errCap.Because("cap.max_send_wr is %d; the largest that fits is %d, because the send queue holds %d blocks of %d bytes and each request takes %d with this max_send_sge and max_inline_data",
+		return errCap.Because("cap.max_send_wr is %d; the largest that fits is %d, because the send queue holds "+
+			"%d blocks of %d bytes and each request takes %d with this max_send_sge and max_inline_data",
 			asked.MaxSendWR, nic.MaxWRs*mlx5.BlockSize/size, nic.MaxWRs, mlx5.BlockSize, size/mlx5.BlockSize)
 	}
 	return nil
@@ -93,7 +98,8 @@ func checkRecvCaps(asked abi.QPCap, recv mlx5.Ring) error {
 	case recv.Entries() > nic.MaxWRs:
 		return errCap.Because("cap.max_recv_wr is %d; the largest that fits is %d", asked.MaxRecvWR, nic.MaxWRs)
 	case recv.Stride() > nic.MaxRecvWQE:
-		return errCap.Because("cap.max_recv_sge is %d; the largest that fits is %d", asked.MaxRecvSGE, nic.MaxRecvWQE/mlx5.SegmentSize)
+		return errCap.Because("cap.max_recv_sge is %d; the largest that fits is %d",
+			asked.MaxRecvSGE, nic.MaxRecvWQE/mlx5.SegmentSize)
 	}
 	return nil
 }

@@ -47,7 +47,8 @@ func startClock(p *pages, epoch time.Time) *clock {
 func (c *clock) count(stampedCQs int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.stampedCQs += stampedCQs; c.timer != nil {
+	c.stampedCQs += stampedCQs
+	if c.timer != nil {
 		c.tick()
 	}
 }

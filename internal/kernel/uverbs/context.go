@@ -32,7 +32,8 @@ func getContext(r *request) error {
 		case r.hasContext:
 			return errMalformed.Because("the descriptor has a context already")
 		case cmd.MaxCQEVersion < cqeVersion:
-			return errUnsupported.Because("the library reads CQEs of version %d, and rxed writes version %d", cmd.MaxCQEVersion, cqeVersion)
+			return errUnsupported.Because("the library reads CQEs of version %d, and rxed writes version %d",
+				cmd.MaxCQEVersion, cqeVersion)
 		}
 		r.hasContext, r.undo = true, func() { r.hasContext = false }
 		r.describeContext(abi.DriverOut, staticRegisters)
@@ -54,7 +55,8 @@ func (r *request) describeContext(id abi.AttrID, registers uint32) {
 		QPTabSize: nic.MaxQPs, CacheLineSize: cacheLine, NumPorts: 1, CQEVersion: cqeVersion,
 		MaxSQDescSz: toldSendWQE, MaxRQDescSz: toldRecvWQE, MaxSendWQEBB: toldSendBlocks, MaxRecvWR: toldRecvWRs,
 		MaxSRQRecvWR: nic.MaxSRQWRs + 1,
-		BFRegSize:    nic.BlueFlameSize, TotBfregs: registers, NumDynBfregs: threadRegisters, LogUARSize: nic.LogUARSize, NumUarsPerPage: 1,
+		BFRegSize:    nic.BlueFlameSize, TotBfregs: registers, NumDynBfregs: threadRegisters,
+		LogUARSize: nic.LogUARSize, NumUarsPerPage: 1,
 		CmdsSuppUhw: abi.Mlx5AnswersQuery | abi.Mlx5AnswersCreateAH, EthMinInline: abi.Mlx5InlineModeNone,
 		ClockInfoVersions: abi.Mlx5ClockInfoVersion,
 		CompMask:          abi.Mlx5HasCoreClock | abi.Mlx5HasDumpFillMkey, DumpFillMkey: mkey.NullKey,

@@ -37,7 +37,8 @@ func (cq *completionQueue) forget(f *file) any {
 // ring returns a queue in the caller's memory.
 func (r *request) ring(buffer, record uint64, shape mlx5.Ring) ring.Memory {
 	if !r.closed && r.pages.holds(r.proc.Mem, buffer) {
-		r.fail(errContiguous.Because("libmlx5 has been told to map its queues from the device, which rxed cannot serve"))
+		r.fail(errContiguous.Because(
+			"libmlx5 has been told to map its queues from the device, which rxed cannot serve"))
 	}
 	if r.err != nil {
 		return ring.Memory{Shape: shape}
@@ -54,7 +55,8 @@ func (r *request) ring(buffer, record uint64, shape mlx5.Ring) ring.Memory {
 func (r *request) cqShape(cqe, entrySize uint32) mlx5.Ring {
 	switch {
 	case cqe == 0 || cqe > nic.MaxCQEs:
-		r.fail(errBadCQ.Because("cqe comes to %d once libmlx5 has rounded it, and must be from 1 to max_cqe, %d", cqe, nic.MaxCQEs))
+		r.fail(errBadCQ.Because("cqe comes to %d once libmlx5 has rounded it, and must be from 1 to max_cqe, %d",
+			cqe, nic.MaxCQEs))
 	case entrySize != mlx5.CQESize && entrySize != 2*mlx5.CQESize:
 		r.fail(errBadCQ.Because("cqe_size is %d, and must be 64 or 128", entrySize))
 	}
@@ -63,14 +65,16 @@ func (r *request) cqShape(cqe, entrySize uint32) mlx5.Ring {
 
 func createCQ(r *request) error {
 	cmd := inputPrefix[abi.Mlx5CreateCQ](r, abi.DriverIn)
-	flags, vector, userHandle := r.optional(abi.CreateCQFlags), r.number(abi.CreateCQVector), r.number(abi.CreateCQUserHandle)
+	flags, vector := r.optional(abi.CreateCQFlags), r.number(abi.CreateCQVector)
+	userHandle := r.number(abi.CreateCQUserHandle)
 	cq := &completionQueue{events: r.asyncSource(abi.CreateCQEventFD, userHandle)}
 	config := ibcore.CQConfig{
 		Memory:        r.ring(cmd.BufAddr, cmd.DBAddr, r.cqShape(uint32(r.number(abi.CreateCQEntries)), cmd.CQESize)),
 		IgnoreOverrun: flags&abi.CQIgnoreOverrun != 0, OnEvent: cq.events.async,
 	}
 	if r.has(abi.CreateCQChannel) {
-		cq.completions = source{channel: r.channel("channel", abi.CreateCQChannel, compEventSize), userHandle: userHandle}
+		channel := r.channel("channel", abi.CreateCQChannel, compEventSize)
+		cq.completions = source{channel: channel, userHandle: userHandle}
 		config.OnCompletion = cq.completions.completion
 	}
 	return r.do(func() (err error) {
@@ -78,9 +82,11 @@ func createCQ(r *request) error {
 		const knownFlags, knownDriverFlags = abi.CQTimestamps | abi.CQIgnoreOverrun, abi.Mlx5CQPad | abi.Mlx5CQUARPage
 		switch {
 		case vector >= completionVectors:
-			return errBadCQ.Because("comp_vector is %d, and must be below num_comp_vectors, %d", int32(vector), completionVectors)
+			return errBadCQ.Because("comp_vector is %d, and must be below num_comp_vectors, %d",
+				int32(vector), completionVectors)
 		case flags&^knownFlags != 0 || cmd.Flags&^knownDriverFlags != 0 || cmd.CQECompEn != 0:
-			return errUnsupported.Because("rxed has no CQs with flags %#x, mlx5 flags %#x and cqe_comp_en %d", flags, cmd.Flags, cmd.CQECompEn)
+			return errUnsupported.Because("rxed has no CQs with flags %#x, mlx5 flags %#x and cqe_comp_en %d",
+				flags, cmd.Flags, cmd.CQECompEn)
 		}
 		if config.Doorbell, err = r.armDoorbell(&cmd); err != nil {
 			return err
@@ -88,7 +94,8 @@ func createCQ(r *request) error {
 		if cq.CQ, err = r.owner.CreateCQ(config); err != nil {
 			return err
 		}
-		if cq.stamped = flags&abi.CQTimestamps != 0; cq.stamped {
+		cq.stamped = flags&abi.CQTimestamps != 0
+		if cq.stamped {
 			r.clock.count(1)
 		}
 		r.outputHandle(abi.CreateCQHandle, r.add(cq))

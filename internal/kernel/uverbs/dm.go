@@ -54,7 +54,8 @@ func (p *pages) place(dm *deviceMemory, alignment uint64) bool {
 
 func allocDM(r *request) error {
 	r.reap()
-	length, logAlignment, dmType := r.number(abi.AllocDMLength), r.number(abi.AllocDMAlignment), r.optional(abi.AllocDMType)
+	length, logAlignment := r.number(abi.AllocDMLength), r.number(abi.AllocDMAlignment)
+	dmType := r.optional(abi.AllocDMType)
 	return r.do(func() error {
 		switch {
 		case dmType != abi.Mlx5DMTypeMemic:
@@ -92,7 +93,8 @@ func queryDM(r *request) error {
 
 func registerDM(r *request) error {
 	pd, dm := object[*ibcore.PD](r, "pd", abi.RegDMMRPD), object[*deviceMemory](r, "dm", abi.RegDMMRDM)
-	offset, length, rights := r.number(abi.RegDMMROffset), r.number(abi.RegDMMRLength), access(uint32(r.number(abi.RegDMMRAccess)))
+	offset, length := r.number(abi.RegDMMROffset), r.number(abi.RegDMMRLength)
+	rights := access(uint32(r.number(abi.RegDMMRAccess)))
 	return r.do(func() error {
 		switch {
 		case rights&qp.ZeroBased == 0 || rights&qp.OnDemand != 0:
@@ -101,7 +103,8 @@ func registerDM(r *request) error {
 			return errBadDM.Because("%d bytes at dm_offset %d run past the allocation's %d", length, offset, dm.length)
 		}
 		h, key, err := r.register(pd, ibcore.Region{
-			Space: &r.pages.memory, Addr: r.pages.memoryBase + dm.offset + offset, Len: length, Access: rights, DM: dm.DM,
+			Space: &r.pages.memory, Addr: r.pages.memoryBase + dm.offset + offset,
+			Len: length, Access: rights, DM: dm.DM,
 		})
 		r.outputHandle(abi.RegDMMRHandle, h)
 		r.output(abi.RegDMMRLKey, key)

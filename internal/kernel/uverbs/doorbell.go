@@ -29,7 +29,8 @@ func roomOn(n int) int { return 16 + n/2 }
 // staticUAR returns the UAR on a page that libmlx5 maps without asking for it. The card
 // hears of it only when a queue needs it.
 func (f *file) staticUAR(page int) (u *nic.UAR, err error) {
-	if u = f.pages.staticUARs[page]; u != nil {
+	u = f.pages.staticUARs[page]
+	if u != nil {
 		return u, nil
 	}
 	views := [][]byte{f.pages.page(page)}

@@ -48,7 +48,10 @@ func TestRefusals(t *testing.T) {
 		says    string
 		routine bool
 	}{
-		"probe":             {ioctlOf(abi.ObjectDevice, abi.MethodInvokeWrite, in(abi.WriteCmd, uint64(1))), syscall.ENOSPC, "ioctls", true},
+		"probe": {
+			ioctlOf(abi.ObjectDevice, abi.MethodInvokeWrite, in(abi.WriteCmd, uint64(1))), syscall.ENOSPC,
+			"ioctls", true,
+		},
 		"unknown method":    {ioctlOf(abi.ObjectMR, 99), syscall.EPROTONOSUPPORT, "method 0x63", true},
 		"unknown attribute": {allocPDOf(word(0x777, 0)), syscall.EPROTONOSUPPORT, "attribute 0x777", true},
 		"DEVX":              {ioctlOf(abi.ObjectDevxObj, 0x1000, word(0x1005, 0)), syscall.EOPNOTSUPP, "DEVX", true},
@@ -59,30 +62,45 @@ func TestRefusals(t *testing.T) {
 		"short request":       {writeOf(abi.CmdRegMR, [2]uint64{}), syscall.ENOSPC, "16 bytes, not 40", false},
 		"unwritable response": {allocPDOf(unwritable), syscall.EFAULT, "response", false},
 		"second context":      {basics()[0], syscall.EINVAL, "already", false},
-		"handle of a CQ":      {destroyOf(abi.ObjectQP, abi.MethodDestroyQP, cqHandle), syscall.EINVAL, "qp has the handle 2", false},
-		"handle of 33 bits":   {destroyOf(abi.ObjectQP, abi.MethodDestroyQP, 1<<32|qpHandle), syscall.EINVAL, "qp has the handle", false},
-		"in use":              {destroyOf(abi.ObjectCQ, abi.MethodDestroyCQ, cqHandle), syscall.EBUSY, "QP 0x101", false},
-		"wrong channel":       {createCQOf(asyncFD), syscall.EBADF, "channel has descriptor 0", false},
-		"no GRH":              {moveOf(qp.Init, qp.RTR, 0), syscall.EINVAL, "is_global", false},
-		"iova":                {writeOf(abi.CmdRegMR, abi.RegMR{PDHandle: pdHandle, Start: bufferAddr + 1, Length: 1}), syscall.EINVAL, "iova", false},
+		"handle of a CQ": {
+			destroyOf(abi.ObjectQP, abi.MethodDestroyQP, cqHandle), syscall.EINVAL, "qp has the handle 2", false,
+		},
+		"handle of 33 bits": {
+			destroyOf(abi.ObjectQP, abi.MethodDestroyQP, 1<<32|qpHandle), syscall.EINVAL, "qp has the handle", false,
+		},
+		"in use": {
+			destroyOf(abi.ObjectCQ, abi.MethodDestroyCQ, cqHandle), syscall.EBUSY, "QP 0x101", false,
+		},
+		"wrong channel": {createCQOf(asyncFD), syscall.EBADF, "channel has descriptor 0", false},
+		"no GRH":        {moveOf(qp.Init, qp.RTR, 0), syscall.EINVAL, "is_global", false},
+		"iova": {
+			writeOf(abi.CmdRegMR, abi.RegMR{PDHandle: pdHandle, Start: bufferAddr + 1, Length: 1}), syscall.EINVAL,
+			"iova", false,
+		},
 
 		"max_send_wr": {
-			sized(func(s *qpSize) { s.MaxSendWR, s.blocks = 8193, 1<<16 }), syscall.EINVAL, "cap.max_send_wr is 8193; the largest that fits is 8192", false,
+			sized(func(s *qpSize) { s.MaxSendWR, s.blocks = 8193, 1<<16 }),
+			syscall.EINVAL, "cap.max_send_wr is 8193; the largest that fits is 8192", false,
 		},
 		"max_send_sge": {
-			sized(func(s *qpSize) { s.MaxSendSGE, s.MaxInlineData, s.blocks = 53, 892, 128 }), syscall.EINVAL, "cap.max_send_sge is 53; the largest that fits this QP's WQEs is 52", false,
+			sized(func(s *qpSize) { s.MaxSendSGE, s.MaxInlineData, s.blocks = 53, 892, 128 }),
+			syscall.EINVAL, "cap.max_send_sge is 53; the largest that fits this QP's WQEs is 52", false,
 		},
 		"max_inline_data": {
-			sized(func(s *qpSize) { s.MaxInlineData, s.blocks = 892, 128 }), syscall.EINVAL, "the largest that fits this QP's WQEs is 828", false,
+			sized(func(s *qpSize) { s.MaxInlineData, s.blocks = 892, 128 }),
+			syscall.EINVAL, "the largest that fits this QP's WQEs is 828", false,
 		},
 		"search for max_inline_data": {
-			sized(func(s *qpSize) { s.MaxSendWR, s.MaxInlineData, s.blocks = 1, 892, 32 }), syscall.EINVAL, "cap.max_inline_data", true,
+			sized(func(s *qpSize) { s.MaxSendWR, s.MaxInlineData, s.blocks = 1, 892, 32 }),
+			syscall.EINVAL, "cap.max_inline_data", true,
 		},
 		"max_recv_wr": {
-			sized(func(s *qpSize) { s.MaxRecvWR, s.recvs = 32769, 1<<16 }), syscall.EINVAL, "cap.max_recv_wr is 32769; the largest that fits is 32768", false,
+			sized(func(s *qpSize) { s.MaxRecvWR, s.recvs = 32769, 1<<16 }),
+			syscall.EINVAL, "cap.max_recv_wr is 32769; the largest that fits is 32768", false,
 		},
 		"max_recv_sge": {
-			sized(func(s *qpSize) { s.MaxRecvSGE, s.recvShift = 33, 10 }), syscall.EINVAL, "cap.max_recv_sge is 33; the largest that fits is 32", false,
+			sized(func(s *qpSize) { s.MaxRecvSGE, s.recvShift = 33, 10 }),
+			syscall.EINVAL, "cap.max_recv_sge is 33; the largest that fits is 32", false,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -126,7 +144,8 @@ func TestPortEventsNameThePort(t *testing.T) {
 	require.NoError(t, binary.Read(p.fds[asyncFD], binary.NativeEndian, &event))
 	assert.Equal(t, abi.AsyncEvent{Element: 1, EventType: uint32(diag.PortError)}, event)
 
-	p.must(ioctlOf(abi.ObjectDevice, abi.MethodQueryPort, in(abi.QueryPortNum, uint64(1)), out(abi.QueryPortOut, abi.PortAttr{})))
+	p.must(ioctlOf(abi.ObjectDevice, abi.MethodQueryPort, in(abi.QueryPortNum, uint64(1)),
+		out(abi.QueryPortOut, abi.PortAttr{})))
 	assert.EqualValues(t, abi.PortDown, result[abi.PortAttr](p, abi.QueryPortOut).State)
 }
 
@@ -159,7 +178,8 @@ func TestDeviceMemoryNeverOverlaps(t *testing.T) {
 		if n := len(p.allocations); n > 20 {
 			p.allocations[random.IntN(n)].forget(&file{pages: p})
 		}
-		dm, alignment := &deviceMemory{DM: &ibcore.DM{Size: 64 * (1 + random.Uint64N(100))}}, uint64(1)<<random.IntN(nic.LogUARSize+1)
+		dm := &deviceMemory{DM: &ibcore.DM{Size: 64 * (1 + random.Uint64N(100))}}
+		alignment := uint64(1) << random.IntN(nic.LogUARSize+1)
 		require.True(t, p.place(dm, alignment))
 		require.Zero(t, dm.offset%alignment)
 		require.LessOrEqual(t, dm.offset%page+dm.Size, roundUp(dm.Size, page), "it passes the pages that libmlx5 maps")
@@ -190,7 +210,8 @@ func TestEveryByteSpoilt(t *testing.T) {
 
 // try sends a command which, if it is refused, must be explained.
 func (c *card) try(p *program, command []byte) {
-	if c.events = nil; p.ioctl(command) != 0 {
+	c.events = nil
+	if p.ioctl(command) != 0 {
 		require.NotEmpty(p.t, c.events, "a refusal has no explanation")
 		require.NotContains(p.t, c.events[0].Failure.Error(), "%!")
 	}

@@ -8,7 +8,10 @@ import (
 	"github.com/rxed/rxed/internal/kernel/ibcore"
 )
 
-var errBadHandle = &diag.Reason{Name: "bad_handle", Errno: syscall.EINVAL, Fix: "use an object only with the context that made it, and only until it is destroyed"}
+var errBadHandle = &diag.Reason{
+	Name: "bad_handle", Errno: syscall.EINVAL,
+	Fix: "use an object only with the context that made it, and only until it is destroyed",
+}
 
 // A handle names an object within one file, so no client can name another's.
 // They count up, which keeps a stale one from naming a newer object.

@@ -67,7 +67,8 @@ func access(flags uint32) qp.Access {
 // userRegion returns some of the caller's memory, with no rights yet.
 func (r *request) userRegion(start, length, iova uint64) ibcore.Region {
 	if page := uint64(pageSize); start%page != iova%page {
-		r.fail(errBadIOVA.Because("addr is %#x and iova is %#x, which must have the same offset in a page", start, iova))
+		r.fail(errBadIOVA.Because("addr is %#x and iova is %#x, which must have the same offset in a page",
+			start, iova))
 	}
 	return ibcore.Region{Space: r.proc.Mem, Addr: start, Len: length, IOVA: iova}
 }
@@ -184,13 +185,15 @@ func (f *file) checkPrefetch(pd *ibcore.PD, sge abi.SGE, advice uint64, wait boo
 	case mr.Region.Access&qp.OnDemand == 0:
 		return errBadAdvice.Because("%s was registered without %v", mr.String(), qp.OnDemand)
 	case write && mr.Region.Access&qp.LocalWrite == 0:
-		return errAdviceForbidden.Because("the advice is to prefetch for writing, and %s lacks %v", mr.String(), qp.LocalWrite)
+		return errAdviceForbidden.Because("the advice is to prefetch for writing, and %s lacks %v",
+			mr.String(), qp.LocalWrite)
 	case !wait: // Linux faults the pages in later, and tells nobody if it cannot
 		return nil
 	}
 	m, length := &mr.Region, uint64(sge.Length)
 	if sge.Addr < m.IOVA || length > m.Len || sge.Addr-m.IOVA > m.Len-length {
-		return errAdviceFault.Because("%s covers %d bytes at %#x, and not all of the %d at %#x", mr.String(), m.Len, m.IOVA, length, sge.Addr)
+		return errAdviceFault.Because("%s covers %d bytes at %#x, and not all of the %d at %#x",
+			mr.String(), m.Len, m.IOVA, length, sge.Addr)
 	}
 	if err := m.Space.Check(m.Addr+sge.Addr-m.IOVA, length, write); err != nil && advice != abi.AdvicePrefetchNoFault {
 		return errAdviceFault.Because("some of the %d bytes at %#x are %v", length, sge.Addr, err)

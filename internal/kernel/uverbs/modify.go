@@ -20,8 +20,10 @@ func modifyQP(r *request) error {
 	attr := qp.Attr{
 		State: qp.State(cmd.QPState), CurrentState: qp.State(cmd.CurQPState), NotifyDrained: cmd.EnSQDAsyncNotify != 0,
 		Access: qp.Access(cmd.QPAccessFlags), PKeyIndex: cmd.PKeyIndex, Port: cmd.PortNum, QKey: cmd.QKey,
-		PathMTU: roce.MTU(cmd.PathMTU), DestQP: roce.QPN(cmd.DestQPNum), RecvPSN: roce.PSN(cmd.RQPSN), SendPSN: roce.PSN(cmd.SQPSN),
-		Timeout: roce.Timeout(cmd.Timeout), RetryCount: cmd.RetryCnt, RNRRetry: cmd.RNRRetry, MinRNRTimer: roce.RNRTimer(cmd.MinRNRTimer),
+		PathMTU: roce.MTU(cmd.PathMTU), DestQP: roce.QPN(cmd.DestQPNum),
+		RecvPSN: roce.PSN(cmd.RQPSN), SendPSN: roce.PSN(cmd.SQPSN),
+		Timeout: roce.Timeout(cmd.Timeout), RetryCount: cmd.RetryCnt, RNRRetry: cmd.RNRRetry,
+		MinRNRTimer:    roce.RNRTimer(cmd.MinRNRTimer),
 		InitiatorDepth: cmd.MaxRdAtomic, ResponderDepth: cmd.MaxDestRdAtomic,
 	}
 	if mask&abi.QPRateLimit != 0 {

@@ -63,7 +63,8 @@ func (p *pages) share() (*os.File, error) {
 		return nil, err
 	}
 	// A program that shrank the file would kill rxed with SIGBUS.
-	if _, err = unix.FcntlInt(uintptr(p.memfd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL); err != nil {
+	_, err = unix.FcntlInt(uintptr(p.memfd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL)
+	if err != nil {
 		return nil, err
 	}
 	if p.bytes, err = unix.Mmap(p.memfd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err != nil {

@@ -81,7 +81,8 @@ type program struct {
 func (c *card) start(t testing.TB) *program {
 	p := &program{t: t, procDir: t.TempDir()}
 	require.NoError(t, os.Mkdir(filepath.Join(p.procDir, "fd"), 0o700))
-	require.NoError(t, os.WriteFile(filepath.Join(p.procDir, "maps"), fmt.Appendf(nil, "%x-%x rw-p\n", commandAddr, memorySize), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(p.procDir, "maps"),
+		fmt.Appendf(nil, "%x-%x rw-p\n", commandAddr, memorySize), 0o600))
 	dir, err := os.Open(p.procDir)
 	require.NoError(t, err)
 	memory, err := unix.MemfdCreate("program", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
@@ -117,7 +118,8 @@ func (p *program) ioctl(command []byte) syscall.Errno {
 	require.NoError(p.t, p.proc.Mem.CopyOut(commandAddr, command))
 	result := p.file.Call(p.t.Context(), p.proc, task.Call{Op: task.Ioctl, Addr: commandAddr})
 	for _, in := range result.Install {
-		require.NoError(p.t, os.Symlink(ownFD(int(in.File.Fd())), filepath.Join(p.procDir, "fd", strconv.Itoa(len(p.fds)))))
+		require.NoError(p.t,
+			os.Symlink(ownFD(int(in.File.Fd())), filepath.Join(p.procDir, "fd", strconv.Itoa(len(p.fds)))))
 		p.fds = append(p.fds, in.File)
 	}
 	return result.Errno
@@ -153,7 +155,8 @@ func word(id abi.AttrID, value uint64) arg {
 
 func in(id abi.AttrID, v any) arg {
 	a, b := word(id, 0), codec.Encode(v)
-	if a.Len = uint16(len(b)); len(b) > 8 {
+	a.Len = uint16(len(b))
+	if len(b) > 8 {
 		a.data = b
 	} else {
 		a.Data = binary.NativeEndian.Uint64(codec.Resize(b, 8))
@@ -171,7 +174,9 @@ func out(id abi.AttrID, v any) arg {
 // ioctlOf lays out a command for commandAddr, as libibverbs would.
 func ioctlOf(o abi.Object, m abi.Method, args ...arg) []byte {
 	length := headerSize + attrSize*len(args)
-	command := codec.Encode(abi.IoctlHeader{Length: uint16(length), Object: o, Method: m, NumAttrs: uint16(len(args)), DriverID: abi.DriverMlx5})
+	command := codec.Encode(abi.IoctlHeader{
+		Length: uint16(length), Object: o, Method: m, NumAttrs: uint16(len(args)), DriverID: abi.DriverMlx5,
+	})
 	var data []byte
 	for _, a := range args {
 		if a.data != nil {
@@ -183,5 +188,6 @@ func ioctlOf(o abi.Object, m abi.Method, args ...arg) []byte {
 }
 
 func writeOf(cmd abi.Command, request any, args ...arg) []byte {
-	return ioctlOf(abi.ObjectDevice, abi.MethodInvokeWrite, append(args, in(abi.WriteCmd, uint64(cmd)), in(abi.CoreIn, request))...)
+	return ioctlOf(abi.ObjectDevice, abi.MethodInvokeWrite,
+		append(args, in(abi.WriteCmd, uint64(cmd)), in(abi.CoreIn, request))...)
 }

@@ -74,7 +74,8 @@ func (r *request) qpType() qp.Type {
 
 func (r *request) checkQPFlags(core uint64, driver uint32) {
 	const knownDriver = abi.Mlx5QPScatterCQE | abi.Mlx5QPAllowScatterCQE | abi.Mlx5QPBfregIndex | abi.Mlx5QPUARPage
-	switch core &^= abi.QPSignalAll | abi.QPBlockMulticastLoopback; {
+	core &^= abi.QPSignalAll | abi.QPBlockMulticastLoopback
+	switch {
 	case core != 0:
 		r.fail(errUnsupported.Because("rxed has no QPs with create_flags %#x", core))
 	case r.has(abi.CreateQPSourceQPN) || r.has(abi.CreateQPIndTable):
@@ -104,7 +105,8 @@ func (r *request) attachQP(config *ibcore.QPConfig) {
 	if config.Type == qp.XRCSend {
 		return
 	}
-	if config.RecvCQ = cq("recv_cq", abi.CreateQPRecvCQ); r.has(abi.CreateQPSRQ) {
+	config.RecvCQ = cq("recv_cq", abi.CreateQPRecvCQ)
+	if r.has(abi.CreateQPSRQ) {
 		if s := object[*sharedQueue](r, "srq", abi.CreateQPSRQ); s != nil {
 			config.SRQ = s.SRQ
 		}

@@ -28,7 +28,8 @@ const (
 	maxModerationCount  = math.MaxUint16
 	maxModerationPeriod = 1<<12 - 1 // microseconds
 
-	deviceCaps = abi.DeviceBadPKeyCounter | abi.DeviceBadQKeyCounter | abi.DevicePortActiveEvent | abi.DeviceSysImageGUID |
+	deviceCaps = abi.DeviceBadPKeyCounter | abi.DeviceBadQKeyCounter |
+		abi.DevicePortActiveEvent | abi.DeviceSysImageGUID |
 		abi.DeviceRNRNAK | abi.DeviceMemWindow | abi.DeviceMemWindowType2B | abi.DeviceMemMgtExtensions | abi.DeviceXRC
 	reliableODP = abi.ODPSend | abi.ODPWrite | abi.ODPRead | abi.ODPAtomic | abi.ODPSRQRecv
 )
@@ -37,9 +38,11 @@ func queryDevice(r *request) error {
 	return r.do(func() error {
 		attr := abi.DeviceAttrEx{
 			Base:    deviceAttr(r.device()),
-			ODPCaps: abi.ODPSupported | abi.ODPImplicit, RCODPCaps: reliableODP | abi.ODPRecv, XRCODPCaps: reliableODP, UDODPCaps: abi.ODPSend,
+			ODPCaps: abi.ODPSupported | abi.ODPImplicit, RCODPCaps: reliableODP | abi.ODPRecv,
+			XRCODPCaps: reliableODP, UDODPCaps: abi.ODPSend,
 			TimestampMask: timestampMask, HCACoreClock: clockKHz, DeviceCapFlagsEx: deviceCaps,
-			MaxCQModerationCount: maxModerationCount, MaxCQModerationPeriod: maxModerationPeriod, MaxDMSize: nic.DeviceMemory,
+			MaxCQModerationCount: maxModerationCount, MaxCQModerationPeriod: maxModerationPeriod,
+			MaxDMSize: nic.DeviceMemory,
 		}
 		attr.ResponseLength = r.fits(abi.CoreOut, attr)
 		r.output(abi.CoreOut, attr)
@@ -56,13 +59,19 @@ func deviceAttr(d *ibcore.Device) abi.DeviceAttr {
 	_, _ = fmt.Sscanf(nic.Firmware, "%d.%d.%d", &major, &minor, &patch) // it is a constant
 	guid := [8]byte(binary.BigEndian.AppendUint64(nil, d.GUID))
 	return abi.DeviceAttr{
-		FWVer: major<<32 | minor<<16 | patch, NodeGUID: guid, SysImageGUID: guid, VendorID: nic.VendorID, VendorPartID: nic.PartID,
-		DeviceCapFlags: deviceCaps, AtomicCap: abi.AtomicHCA, PhysPortCnt: 1, MaxPKeys: nic.MaxPKeys, LocalCAAckDelay: ackDelay,
-		MaxPD: nic.MaxPDs, MaxMR: mkey.MaxKeys, MaxMW: mkey.MaxKeys, MaxMRSize: math.MaxUint64, PageSizeCap: ^uint64(pageSize - 1),
+		FWVer: major<<32 | minor<<16 | patch, NodeGUID: guid, SysImageGUID: guid,
+		VendorID: nic.VendorID, VendorPartID: nic.PartID,
+		DeviceCapFlags: deviceCaps, AtomicCap: abi.AtomicHCA, PhysPortCnt: 1,
+		MaxPKeys: nic.MaxPKeys, LocalCAAckDelay: ackDelay,
+		MaxPD: nic.MaxPDs, MaxMR: mkey.MaxKeys, MaxMW: mkey.MaxKeys,
+		MaxMRSize: math.MaxUint64, PageSizeCap: ^uint64(pageSize - 1),
 		MaxQP: nic.MaxQPs, MaxQPWR: nic.MaxWRs, MaxSGE: nic.MaxSGEs, MaxSGERd: nic.MaxSGEs, MaxAH: nic.MaxAHs,
-		MaxQPRdAtom: transport.MaxDepth, MaxQPInitRdAtom: transport.MaxDepth, MaxResRdAtom: transport.MaxDepth * nic.MaxQPs,
-		MaxCQ: nic.MaxCQs, MaxCQE: nic.MaxCQEs, MaxSRQ: nic.MaxSRQs, MaxSRQWR: nic.MaxSRQWRs, MaxSRQSGE: nic.MaxSRQSGEs,
-		MaxMcastGrp: nic.MaxGroups, MaxMcastQPAttach: nic.MaxGroupMembers, MaxTotalMcastQPAttach: nic.MaxGroups * nic.MaxGroupMembers,
+		MaxQPRdAtom: transport.MaxDepth, MaxQPInitRdAtom: transport.MaxDepth,
+		MaxResRdAtom: transport.MaxDepth * nic.MaxQPs,
+		MaxCQ:        nic.MaxCQs, MaxCQE: nic.MaxCQEs,
+		MaxSRQ: nic.MaxSRQs, MaxSRQWR: nic.MaxSRQWRs, MaxSRQSGE: nic.MaxSRQSGEs,
+		MaxMcastGrp: nic.MaxGroups, MaxMcastQPAttach: nic.MaxGroupMembers,
+		MaxTotalMcastQPAttach: nic.MaxGroups * nic.MaxGroupMembers,
 	}
 }
 
@@ -77,10 +86,12 @@ func queryPort(r *request) error {
 	return r.do(func() error {
 		d := r.device()
 		attr := abi.PortAttr{
-			State: abi.PortActive, PhysState: abi.PhysLinkUp, LinkLayer: abi.LinkLayerEthernet, Flags: abi.PortGRHRequired,
+			State: abi.PortActive, PhysState: abi.PhysLinkUp,
+			LinkLayer: abi.LinkLayerEthernet, Flags: abi.PortGRHRequired,
 			PortCapFlags: abi.PortCapCM | abi.PortCapIPBasedGIDs, ActiveWidth: abi.Width4X, ActiveSpeed: abi.SpeedEDR,
 			MaxMTU: uint8(roce.MTU4096), ActiveMTU: uint8(d.MTU), MaxMsgSz: transport.MaxMessage,
-			GIDTblLen: nic.MaxGIDs, PKeyTblLen: uint16(len(d.PKeys)), BadPKeyCntr: d.PKeyViolations, QKeyViolCntr: d.QKeyViolations,
+			GIDTblLen: nic.MaxGIDs, PKeyTblLen: uint16(len(d.PKeys)),
+			BadPKeyCntr: d.PKeyViolations, QKeyViolCntr: d.QKeyViolations,
 		}
 		if d.Down {
 			attr.State, attr.PhysState = abi.PortDown, abi.PhysDisabled
@@ -101,7 +112,10 @@ func queryMlx5Port(r *request) error {
 
 func gidEntry(d *ibcore.Device, index int) (abi.GIDEntry, bool) {
 	e, ok := d.GID(index)
-	entry := abi.GIDEntry{GID: e.GID, GIDIndex: uint32(index), PortNum: nic.PortNumber, GIDType: abi.GIDTypeRoCEv1, NetdevIfindex: uint32(e.Ifindex)}
+	entry := abi.GIDEntry{
+		GID: e.GID, GIDIndex: uint32(index), PortNum: nic.PortNumber,
+		GIDType: abi.GIDTypeRoCEv1, NetdevIfindex: uint32(e.Ifindex),
+	}
 	if e.V2 {
 		entry.GIDType = abi.GIDTypeRoCEv2
 	}

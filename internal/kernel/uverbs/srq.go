@@ -23,7 +23,8 @@ func (s *sharedQueue) forget(*file) any {
 func (s *sharedQueue) attr() abi.QuerySRQResp {
 	shape := s.Queue.Shape
 	return abi.QuerySRQResp{
-		MaxWR: uint32(shape.Entries() - 1), MaxSGE: uint32(shape.Stride()-mlx5.SRQLinkSize) / mlx5.SegmentSize, SRQLimit: uint32(s.Limit()),
+		MaxWR: uint32(shape.Entries() - 1), MaxSGE: uint32(shape.Stride()-mlx5.SRQLinkSize) / mlx5.SegmentSize,
+		SRQLimit: uint32(s.Limit()),
 	}
 }
 
@@ -33,7 +34,8 @@ func createSRQ(r *request) error {
 	wrs, sges := uint32(r.number(abi.CreateSRQMaxWR)), uint32(r.number(abi.CreateSRQMaxSGE))
 	s := &sharedQueue{events: r.asyncSource(abi.CreateSRQEventFD, r.number(abi.CreateSRQUserHandle))}
 	config := ibcore.SRQConfig{
-		Memory:  r.ring(cmd.BufAddr, cmd.DBAddr, mlx5.NewRing(int(wrs)+1, mlx5.SRQLinkSize+max(int(sges), 1)*mlx5.SegmentSize)),
+		Memory: r.ring(cmd.BufAddr, cmd.DBAddr,
+			mlx5.NewRing(int(wrs)+1, mlx5.SRQLinkSize+max(int(sges), 1)*mlx5.SegmentSize)),
 		OnEvent: s.events.async, UserIndex: cmd.Uidx,
 	}
 	var xrcd *domain

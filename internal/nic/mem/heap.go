@@ -27,7 +27,8 @@ func (h *Heap) Map(b []byte) uint64 {
 // Unmap forgets the slice that Map put at addr.
 func (h *Heap) Unmap(addr uint64) {
 	h.areas[h.find(addr)].Data = nil
-	if h.dead++; h.dead > len(h.areas)/2 {
+	h.dead++
+	if h.dead > len(h.areas)/2 {
 		h.areas = slices.DeleteFunc(h.areas, func(s Span) bool { return s.Data == nil })
 		h.dead = 0
 	}
@@ -35,7 +36,9 @@ func (h *Heap) Unmap(addr uint64) {
 
 // find returns the last area that starts at or before addr, or -1.
 func (h *Heap) find(addr uint64) int {
-	i, exact := slices.BinarySearchFunc(h.areas, addr, func(s Span, addr uint64) int { return cmp.Compare(s.Addr, addr) })
+	i, exact := slices.BinarySearchFunc(h.areas, addr, func(s Span, addr uint64) int {
+		return cmp.Compare(s.Addr, addr)
+	})
 	if exact {
 		return i
 	}

@@ -57,7 +57,8 @@ func (p *Process) plan(spans []Span, sharePages bool) {
 		case s.Addr == open.end && !open.hasOverlap:
 			open.end, open.to = s.end(), i+1
 			continue
-		case sharePages && len(s.Data) <= shortRead && min(s.Addr, open.addr)/pageSize == (max(s.end(), open.end)-1)/pageSize:
+		case sharePages && len(s.Data) <= shortRead &&
+			min(s.Addr, open.addr)/pageSize == (max(s.end(), open.end)-1)/pageSize:
 			open.addr, open.end = min(s.Addr, open.addr), max(s.end(), open.end)
 			open.to, open.hasOverlap = i+1, true
 			continue
@@ -125,7 +126,8 @@ func (p *Process) transfer(trap uintptr, addr uint64, b []byte) error {
 	if len(b) == 0 {
 		return nil
 	}
-	n, _, errno := unix.Syscall6(trap, uintptr(p.fd), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), uintptr(addr), 0, 0)
+	n, _, errno := unix.Syscall6(trap, uintptr(p.fd), uintptr(unsafe.Pointer(&b[0])),
+		uintptr(len(b)), uintptr(addr), 0, 0)
 	switch {
 	case errno == 0 && n == 0:
 		return ErrGone
@@ -169,7 +171,8 @@ func (p *Process) runVectored(spans []Span, pieces []piece, write bool) int {
 	staged := p.staging
 	for i := range pieces {
 		c := &pieces[i]
-		if moved -= c.len(); moved < 0 {
+		moved -= c.len()
+		if moved < 0 {
 			return i
 		}
 		if c.hasOverlap {
@@ -185,7 +188,8 @@ func (p *Process) fillIovecs(spans []Span, pieces []piece) []piece {
 	iovecs, staged := 0, 0
 	for i := range pieces {
 		c := &pieces[i]
-		if iovecs += c.to - c.from; iovecs > maxIovecs {
+		iovecs += c.to - c.from
+		if iovecs > maxIovecs {
 			pieces = pieces[:i]
 			break
 		}

@@ -107,7 +107,8 @@ func appendPointer(list []Data, b []byte) []Data {
 }
 
 func (d *Data) append(b []byte) []byte {
-	if n := len(d.Inline); d.Inline != nil {
+	n := len(d.Inline)
+	if d.Inline != nil {
 		b = append(be.AppendUint32(b, inlineBit|uint32(n)), d.Inline...)
 		return appendZeros(b, InlineSize(n)-inlineHeader-n)
 	}

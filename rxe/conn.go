@@ -121,7 +121,8 @@ func eventError(e cma.Event) error {
 	}
 	reason := cm.RejectReason(e.Status)
 	if e.Type == cma.Unreachable { // a datagram service says no in its own way
-		if reason = cm.RejectConsumer; cm.SIDRStatus(e.Status) == cm.SIDRUnsupported {
+		reason = cm.RejectConsumer
+		if cm.SIDRStatus(e.Status) == cm.SIDRUnsupported {
 			reason = cm.RejectInvalidServiceID
 		}
 	}
@@ -146,7 +147,8 @@ func (c *Conn) handshake(q *QP, steps func() error) (*Conn, error) {
 	datagram := q.config.Type == qp.UD
 	if state := q.Query().State; state > qp.Init && !datagram {
 		c.Close()
-		return nil, public(errUnfitQP.Because("QP %v is in %v, and only one in RESET or INIT can be connected", q.Number(), state))
+		return nil, public(errUnfitQP.Because("QP %v is in %v, and only one in RESET or INIT can be connected",
+			q.Number(), state))
 	}
 	if err := steps(); err != nil {
 		c.Close()
@@ -157,7 +159,8 @@ func (c *Conn) handshake(q *QP, steps func() error) (*Conn, error) {
 	}
 	c.device.lock()
 	defer c.device.unlock()
-	if c.qp = q; c.over {
+	c.qp = q
+	if c.over {
 		c.flush()
 	}
 	return c, nil
@@ -195,7 +198,8 @@ func (c *Conn) move(q *QP, states ...qp.State) error {
 			return err
 		}
 		attr.MinRNRTimer = minRNRTimer
-		attr.InitiatorDepth, attr.ResponderDepth = min(attr.InitiatorDepth, transport.MaxDepth), min(attr.ResponderDepth, transport.MaxDepth)
+		attr.InitiatorDepth = min(attr.InitiatorDepth, transport.MaxDepth)
+		attr.ResponderDepth = min(attr.ResponderDepth, transport.MaxDepth)
 		if err := q.Modify(attr, mask); err != nil {
 			return err
 		}

@@ -36,9 +36,11 @@ func newExchange(t *testing.T, kind qp.Type) *exchange {
 	t.Helper()
 	f := open(t, rxe.Config{Devices: 2})
 	return &exchange{
-		Listener: must(rxe.Listen(f.Device(1), netip.AddrPortFrom(f.Device(1).GID().Addr(), 0), rxe.ListenConfig{Type: kind})),
-		t:        t, fabric: f,
-		client: newEnd(t, f.Device(0), rxe.QPConfig{Type: kind}), server: newEnd(t, f.Device(1), rxe.QPConfig{Type: kind}),
+		Listener: must(rxe.Listen(f.Device(1), netip.AddrPortFrom(f.Device(1).GID().Addr(), 0),
+			rxe.ListenConfig{Type: kind})),
+		t: t, fabric: f,
+		client: newEnd(t, f.Device(0), rxe.QPConfig{Type: kind}),
+		server: newEnd(t, f.Device(1), rxe.QPConfig{Type: kind}),
 	}
 }
 
@@ -230,7 +232,8 @@ func TestManyDialersShareASmallBacklog(t *testing.T) {
 		})
 		all.Go(func() {
 			request := must(l.Next(ctx))
-			assert.NoError(t, must(request.Accept(ctx, server.QP, rxe.ConnConfig{PrivateData: request.PrivateData()})).Wait(ctx))
+			assert.NoError(t,
+				must(request.Accept(ctx, server.QP, rxe.ConnConfig{PrivateData: request.PrivateData()})).Wait(ctx))
 		})
 	}
 	all.Wait()

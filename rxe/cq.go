@@ -39,7 +39,10 @@ func (d *Device) CreateCQ(size int) (*CQ, error) {
 		c.ring = cq.NewRing(size)
 		cqes, record := c.ring.Memory()
 		m := ring.Memory{Space: d.space, Buffer: d.heap.Map(cqes), Record: d.heap.Map(record), Shape: c.ring.Shape()}
-		if c.card, err = d.ctx.CreateCQ(ibcore.CQConfig{Memory: m, OnCompletion: c.handleCompletion, OnEvent: c.handleEvent}); err != nil {
+		c.card, err = d.ctx.CreateCQ(ibcore.CQConfig{
+			Memory: m, OnCompletion: c.handleCompletion, OnEvent: c.handleEvent,
+		})
+		if err != nil {
 			d.heap.Unmap(m.Buffer)
 			d.heap.Unmap(m.Record)
 			return err
@@ -146,9 +149,11 @@ func (d *Device) explain(c *cq.Completion) error {
 	q := d.card.QP(c.QPN)
 	switch {
 	case q == nil || q.Cause == nil:
-		return public(errFlushed.Because("%v failed with %v, and QP %v is gone or has been reset", c.Opcode, c.Status, c.QPN))
+		return public(errFlushed.Because("%v failed with %v, and QP %v is gone or has been reset",
+			c.Opcode, c.Status, c.QPN))
 	case c.Status == cq.Flushed:
-		return public(errFlushed.Because("%v was flushed, as QP %v is in %v: %v", c.Opcode, c.QPN, q.Attr.State, q.Cause))
+		return public(errFlushed.Because("%v was flushed, as QP %v is in %v: %v",
+			c.Opcode, c.QPN, q.Attr.State, q.Cause))
 	}
 	return public(q.Cause.Reason.Because("%v failed with %v: %v", c.Opcode, c.Status, q.Cause))
 }

@@ -138,7 +138,8 @@ func (d *Device) Counters() map[string]uint64 {
 // newUserIndex returns the name under which the card will report a queue.
 func (d *Device) newUserIndex() uint32 {
 	for {
-		if d.lastIndex = (d.lastIndex + 1) % (1 << 24); d.queues[d.lastIndex] == nil {
+		d.lastIndex = (d.lastIndex + 1) % (1 << 24)
+		if d.queues[d.lastIndex] == nil {
 			return d.lastIndex
 		}
 	}

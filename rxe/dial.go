@@ -67,7 +67,8 @@ func (c *Conn) connect(ctx context.Context, q *QP, privateData []byte) error {
 	if err != nil {
 		return err
 	}
-	if c.peer = reply.Params; reply.Type == cma.Established {
+	c.peer = reply.Params
+	if reply.Type == cma.Established {
 		c.destination = qp.Destination{Address: reply.Address, QPN: c.peer.QPN, QKey: c.peer.QKey}
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/rxed/rxed/qp"
 	"github.com/rxed/rxed/rxe"
@@ -56,11 +57,12 @@ func ExampleError() {
 	_, err := cq.Wait(context.Background())
 	if failure, ok := errors.AsType[*rxe.Error](err); ok {
 		fmt.Println(failure.Reason)
-		fmt.Println(failure.Detail)
+		fmt.Println(strings.ReplaceAll(failure.Detail, ": ", ":\n"))
 	}
 	// Output:
 	// key_wrong_pd
-	// RDMA WRITE failed with remote access error: rkey 0x100000 belongs to protection domain 2, but the responder, QP 0x102, is in protection domain 1
+	// RDMA WRITE failed with remote access error:
+	// rkey 0x100000 belongs to protection domain 2, but the responder, QP 0x102, is in protection domain 1
 }
 
 // On a virtual clock, a timeout of more than two minutes takes no time.

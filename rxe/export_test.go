@@ -21,7 +21,9 @@ func (q *QP) Orphan() (qp.Remote, error) {
 	q.device.lock()
 	defer q.device.unlock()
 	q.card.Receiver.Queue.Space = exited{}
-	key, err := q.device.card.Keys.Add(mkey.Region, mkey.Mapping{PD: q.card.PD, Space: exited{}, Len: 4096, Access: qp.RemoteAccess}, 0)
+	key, err := q.device.card.Keys.Add(mkey.Region, mkey.Mapping{
+		PD: q.card.PD, Space: exited{}, Len: 4096, Access: qp.RemoteAccess,
+	}, 0)
 	return qp.Remote{RKey: key.Value}, err
 }
 

@@ -7,6 +7,8 @@
 // All methods are safe for concurrent use. The card reads and writes registered
 // memory between the post of a request and its completion, and posting and
 // polling synchronise with it, so a correct program is clean under -race.
+//
+// Start with Open and the examples. For tests, package rxetest connects two ends in one call.
 package rxe
 
 import (

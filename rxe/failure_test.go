@@ -32,9 +32,12 @@ var mistakes = map[rxe.Reason]mistake{
 	"key_lacks_access": {nil, func(a, _ *end, wr *qp.SendWR) {
 		wr.Opcode, wr.SGEs = qp.Read, []qp.SGE{must(a.pd.Register(make([]byte, 8), 0)).SGE(0, 8)}
 	}, 4, 0x33, qp.RTS},
-	"qp_lacks_access":     {func(_, b *qp.Attr) { b.Access = qp.RemoteRead }, nil, 9, 0x8a, qp.Error},
-	"path_mtu_mismatch":   {func(_, b *qp.Attr) { b.PathMTU = roce.MTU1024 }, nil, 9, 0x8a, qp.Error},
-	"read_depth_exceeded": {func(_, b *qp.Attr) { b.ResponderDepth = 0 }, func(_, _ *end, wr *qp.SendWR) { wr.Opcode = qp.Read }, 9, 0x8a, qp.Error},
+	"qp_lacks_access":   {func(_, b *qp.Attr) { b.Access = qp.RemoteRead }, nil, 9, 0x8a, qp.Error},
+	"path_mtu_mismatch": {func(_, b *qp.Attr) { b.PathMTU = roce.MTU1024 }, nil, 9, 0x8a, qp.Error},
+	"read_depth_exceeded": {
+		func(_, b *qp.Attr) { b.ResponderDepth = 0 },
+		func(_, _ *end, wr *qp.SendWR) { wr.Opcode = qp.Read }, 9, 0x8a, qp.Error,
+	},
 	"atomic_unaligned": {nil, func(a, b *end, wr *qp.SendWR) {
 		wr.Opcode, wr.SGEs, wr.Remote = qp.FetchAdd, a.sges(0, 8), b.mr.Remote(4)
 	}, 9, 0x8a, qp.Error},
@@ -47,7 +50,10 @@ var mistakes = map[rxe.Reason]mistake{
 		other := newEnd(b.t, b.Device(), rxe.QPConfig{})
 		check(b.PostRecv(qp.RecvWR{SGEs: other.sges(0, 8192)}))
 	}, 11, 0x89, qp.Error},
-	"receiver_not_ready": {func(a, _ *qp.Attr) { a.RNRRetry = 2 }, func(_, _ *end, wr *qp.SendWR) { wr.Opcode = qp.Send }, 13, 0x87, qp.RTS},
+	"receiver_not_ready": {
+		func(a, _ *qp.Attr) { a.RNRRetry = 2 },
+		func(_, _ *end, wr *qp.SendWR) { wr.Opcode = qp.Send }, 13, 0x87, qp.RTS,
+	},
 
 	"no_such_address":          {func(a, _ *qp.Attr) { a.Address.GID[15] = 99 }, nil, 12, 0x81, qp.RTS},
 	"no_such_qp":               {func(a, _ *qp.Attr) { a.DestQP++ }, nil, 12, 0x81, qp.RTS},
@@ -71,7 +77,8 @@ func TestEachMistakeHasItsReason(t *testing.T) {
 			failed, flushed := a.expect(m.status), a.expect(cq.Flushed)
 			require.ErrorIs(t, failed.Err, reason)
 			assert.Equal(t, []uint64{1, 2}, []uint64{failed.ID, flushed.ID})
-			assert.Equal(t, []mlx5.VendorSyndrome{m.vendor, 0xf9}, []mlx5.VendorSyndrome{failed.VendorErr, flushed.VendorErr})
+			assert.Equal(t, []mlx5.VendorSyndrome{m.vendor, 0xf9},
+				[]mlx5.VendorSyndrome{failed.VendorErr, flushed.VendorErr})
 			assert.Equal(t, []qp.State{qp.Error, m.responder}, []qp.State{a.Query().State, b.Query().State})
 		})
 	}
@@ -136,7 +143,11 @@ func TestAWindowOpensOnlyItsRangeUntilItIsShut(t *testing.T) {
 		a, b := pair(t, virtual(t, 2), nil)
 		mw := must(b.pd.AllocMW())
 		rkey := mw.NextRKey()
-		b.send(qp.SendWR{Opcode: qp.BindWindow, Binding: qp.Binding{RKey: rkey, Region: b.mr.SGE(100, 4), Access: qp.RemoteWrite | qp.ZeroBased}})
+		b.send(qp.SendWR{
+			Opcode: qp.BindWindow, Binding: qp.Binding{
+				RKey: rkey, Region: b.mr.SGE(100, 4), Access: qp.RemoteWrite | qp.ZeroBased,
+			},
+		})
 		assert.Equal(t, cq.BindWindow, b.expect(cq.Success).Opcode)
 		require.ErrorIs(t, b.mr.Close(), rxe.Reason("object_in_use"))
 

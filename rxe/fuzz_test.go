@@ -69,7 +69,9 @@ func FuzzSendRing(f *testing.F) {
 		if bytes.Contains(wqes, []byte{0, 0, 7, 0}) {
 			return
 		}
-		besideABystander(t, fuzzedTypes[int(kind)%len(fuzzedTypes)], func(_ *rxe.Fabric, e *end) { e.PostRaw(wqes, blocks) })
+		besideABystander(t, fuzzedTypes[int(kind)%len(fuzzedTypes)], func(_ *rxe.Fabric, e *end) {
+			e.PostRaw(wqes, blocks)
+		})
 	})
 }
 
@@ -80,14 +82,18 @@ func FuzzPeer(f *testing.F) {
 	packet := func(op roce.Opcode, psn roce.PSN, payload int) []byte {
 		p := roce.Transport{
 			BTH:  roce.BTH{Opcode: op, PSN: psn},
-			RETH: roce.RETH{RKey: fuzzedKey, Len: 300}, AtomicETH: roce.AtomicETH{RKey: fuzzedKey}, DETH: roce.DETH{QKey: rxe.DefaultQKey},
+			RETH: roce.RETH{RKey: fuzzedKey, Len: 300}, AtomicETH: roce.AtomicETH{RKey: fuzzedKey},
+			DETH: roce.DETH{QKey: rxe.DefaultQKey},
 		}
 		return append(p.AppendHeaders(nil, payload), make([]byte, payload+roce.ICRCLen)...)
 	}
 	for i, kind := range fuzzedTypes {
 		for op := range roce.SendOnlyInvalidate {
-			if first, second := kind.Service().Opcode(op), kind.Service().Opcode(op+1); first.Valid() && second.Valid() {
-				f.Add(uint8(i), bytes.Join([][]byte{packet(first, 0, 256), packet(first, 0, 0), packet(second, 1, 44)}, separator))
+			first, second := kind.Service().Opcode(op), kind.Service().Opcode(op+1)
+			if first.Valid() && second.Valid() {
+				f.Add(uint8(i), bytes.Join([][]byte{
+					packet(first, 0, 256), packet(first, 0, 0), packet(second, 1, 44),
+				}, separator))
 			}
 		}
 	}
@@ -110,7 +116,8 @@ func FuzzPeer(f *testing.F) {
 				}
 				p.DestQP, p.PKey = e.Number(), roce.DefaultPKey
 				h.Lock()
-				if h.Send(&h.Devices()[0].Port, &p); p.AckReq {
+				h.Send(&h.Devices()[0].Port, &p)
+				if p.AckReq {
 					h.RunPending() // otherwise it arrives in one batch with the next
 				}
 				h.Unlock()

@@ -40,7 +40,8 @@ func virtual(t *testing.T, devices int) *rxe.Fabric {
 func newEnd(t *testing.T, d *rxe.Device, config rxe.QPConfig) *end {
 	t.Helper()
 	e := &end{t: t, pd: must(d.AllocPD()), cq: must(d.CreateCQ(255))}
-	if config.SendCQ = e.cq; config.Caps == (qp.Caps{}) {
+	config.SendCQ = e.cq
+	if config.Caps == (qp.Caps{}) {
 		config.Caps = roomy
 	}
 	e.QP, e.mr = must(e.pd.CreateQP(config)), must(e.pd.Register(make([]byte, 64<<10), everyRight))

@@ -45,7 +45,8 @@ func Listen(d *Device, addr netip.AddrPort, config ListenConfig) (*Listener, err
 		if err = l.id.Bind(addr); err == nil {
 			err = l.id.Listen(config.Backlog)
 		}
-		if l.addr = l.id.Local(); err != nil {
+		l.addr = l.id.Local()
+		if err != nil {
 			l.id.Close()
 		}
 		return err
@@ -80,7 +81,8 @@ func (l *Listener) Next(ctx context.Context) (*Request, error) {
 	}
 	l.device.lock()
 	defer l.device.unlock()
-	if r.conn.id.Claim(); l.waiting.err != nil {
+	r.conn.id.Claim()
+	if l.waiting.err != nil {
 		r.conn.end(nil)
 		return nil, l.waiting.err
 	}

@@ -65,10 +65,13 @@ func (pd *PD) Register(buf []byte, access qp.Access) (*MR, error) {
 	d := pd.device
 	mr := &MR{device: d, buf: buf}
 	return made(mr, d.do("ibv_reg_mr", 0, func() (err error) {
-		if mr.mapped = d.heap.Map(buf); access&qp.ZeroBased == 0 {
+		mr.mapped = d.heap.Map(buf)
+		if access&qp.ZeroBased == 0 {
 			mr.addr = mr.mapped
 		}
-		mr.card, err = pd.card.Register(ibcore.Region{Space: d.space, Addr: mr.mapped, IOVA: mr.addr, Len: uint64(len(buf)), Access: access})
+		mr.card, err = pd.card.Register(ibcore.Region{
+			Space: d.space, Addr: mr.mapped, IOVA: mr.addr, Len: uint64(len(buf)), Access: access,
+		})
 		if err != nil {
 			d.heap.Unmap(mr.mapped)
 			return err

@@ -27,7 +27,9 @@ const (
 
 func partitioned(t *testing.T) *rxe.Fabric {
 	t.Helper()
-	return open(t, rxe.Config{Devices: 4, VirtualClock: true, PKeys: [][]roce.PKey{{0x8001, 0x8002}, {0x0001}, {0x0001}, {0x8002}}})
+	return open(t, rxe.Config{
+		Devices: 4, VirtualClock: true, PKeys: [][]roce.PKey{{0x8001, 0x8002}, {0x0001}, {0x0001}, {0x8002}},
+	})
 }
 
 func TestDatagramsKeepToTheirPartition(t *testing.T) {
@@ -121,7 +123,9 @@ func TestPortNoticesGoToThoseWhoShareAPartition(t *testing.T) {
 	f := partitioned(t)
 	heard, addr := listeners(t, f), netip.MustParseAddr("192.0.2.7")
 	gid := roce.GIDFromAddr(addr)
-	for device, want := range map[int][]int{full: {full, limited, alsoLimited, stranger}, limited: {full}, stranger: {full, stranger}} {
+	for device, want := range map[int][]int{
+		full: {full, limited, alsoLimited, stranger}, limited: {full}, stranger: {full, stranger},
+	} {
 		d := f.Device(device)
 		require.NoError(t, d.AddAddress(addr))
 		assert.Equal(t, want, heard(rxe.GIDInService, gid))

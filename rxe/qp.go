@@ -58,7 +58,9 @@ func (q *QP) sizeQueues() (err error) {
 	if config.SRQ != nil || config.Type == qp.XRCSend {
 		caps.RecvWRs, caps.RecvSGEs = 0, 0
 	}
-	if err = cmp.Or(checkLimit("Caps.RecvWRs", caps.RecvWRs, 0, nic.MaxWRs), checkLimit("Caps.RecvSGEs", caps.RecvSGEs, 0, nic.MaxSGEs)); err != nil {
+	err = cmp.Or(checkLimit("Caps.RecvWRs", caps.RecvWRs, 0, nic.MaxWRs),
+		checkLimit("Caps.RecvSGEs", caps.RecvSGEs, 0, nic.MaxSGEs))
+	if err != nil {
 		return err
 	}
 	if q.sends.shape, err = sizeSendQueue(config.Type, caps); err != nil {
@@ -164,7 +166,9 @@ func (q *QP) PostSend(wrs ...qp.SendWR) error {
 		return err
 	}
 	if used := int(q.sends.posted - q.sends.completed); used+len(wrs) > caps.SendWRs {
-		return public(errQueueFull.Because("%d requests were posted, but %d of the send queue's %d are outstanding or unpolled", len(wrs), used, caps.SendWRs))
+		return public(errQueueFull.Because(
+			"%d requests were posted, but %d of the send queue's %d are outstanding or unpolled",
+			len(wrs), used, caps.SendWRs))
 	}
 	blocks, posted := q.sends.blocks, q.sends.posted
 	for i := range wrs {
@@ -212,7 +216,8 @@ func (q *QP) complete(e *mlx5.CQE, c *cq.Completion) {
 	switch {
 	case !c.Opcode.IsRecv():
 		p := q.sends.complete(e.Counter)
-		if c.ID = p.id; p.opcode == qp.LocalInvalidate {
+		c.ID = p.id
+		if p.opcode == qp.LocalInvalidate {
 			c.Opcode = cq.LocalInvalidate
 		}
 	case q.config.SRQ != nil:

@@ -109,7 +109,8 @@ func TestModifyNamesWhatIsWrong(t *testing.T) {
 	}
 	e := newEnd(t, f.Device(0), rxe.QPConfig{})
 	require.ErrorContains(t, e.Modify(qp.Attr{State: qp.RTS}, qp.AttrState), "cannot move from RESET to RTS")
-	require.ErrorContains(t, e.Modify(qp.Attr{State: qp.Init, Port: 1}, qp.AttrState|qp.AttrPort|qp.AttrAccess), "lacks IBV_QP_PKEY_INDEX,")
+	require.ErrorContains(t, e.Modify(qp.Attr{State: qp.Init, Port: 1}, qp.AttrState|qp.AttrPort|qp.AttrAccess),
+		"lacks IBV_QP_PKEY_INDEX,")
 	assert.Equal(t, qp.Attr{}, e.Query())
 }
 
@@ -173,7 +174,9 @@ func TestManyGoroutinesOnARealClock(t *testing.T) {
 		require.NoError(t, rxe.Connect(a.QP, b))
 		group.Go(func() {
 			for range adds {
-				assert.NoError(t, a.PostSend(qp.SendWR{Opcode: qp.FetchAdd, Add: 1, SGEs: a.sges(0, 8), Remote: shared.mr.Remote(0), Signaled: true}))
+				assert.NoError(t, a.PostSend(qp.SendWR{
+					Opcode: qp.FetchAdd, Add: 1, SGEs: a.sges(0, 8), Remote: shared.mr.Remote(0), Signaled: true,
+				}))
 				_, err := a.cq.Wait(t.Context())
 				assert.NoError(t, err)
 			}

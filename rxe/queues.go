@@ -44,11 +44,15 @@ func sizeSendQueue(t qp.Type, caps *qp.Caps) (mlx5.Ring, error) {
 	}
 	size := max(header+max(caps.SendSGEs*mlx5.SegmentSize, mlx5.InlineSize(caps.Inline)), least)
 	blocks := (size + mlx5.BlockSize - 1) / mlx5.BlockSize
-	if err := checkLimit(fmt.Sprintf("Caps.SendWRs, of %d bytes each,", blocks*mlx5.BlockSize), caps.SendWRs, 0, nic.MaxWRs/blocks); err != nil {
+	err := checkLimit(fmt.Sprintf("Caps.SendWRs, of %d bytes each,", blocks*mlx5.BlockSize),
+		caps.SendWRs, 0, nic.MaxWRs/blocks)
+	if err != nil {
 		return mlx5.Ring{}, err
 	}
 	shape, room := mlx5.NewRing(caps.SendWRs*blocks, mlx5.BlockSize), blocks*mlx5.BlockSize-header
-	caps.SendWRs, caps.SendSGEs, caps.Inline = shape.Entries()/blocks, min(room/mlx5.SegmentSize, nic.MaxSGEs), room-inlineHeader
+	caps.SendWRs = shape.Entries() / blocks
+	caps.SendSGEs = min(room/mlx5.SegmentSize, nic.MaxSGEs)
+	caps.Inline = room - inlineHeader
 	return shape, nil
 }
 
@@ -105,7 +109,8 @@ func (q *recvQueue) entry(n uint16) []byte {
 // post posts all of wrs, or none.
 func (q *recvQueue) post(d *Device, wrs []qp.RecvWR) (err error) {
 	if len(wrs) > q.room {
-		return public(errQueueFull.Because("%d receives were posted, but the queue has room for %d more", len(wrs), q.room))
+		return public(errQueueFull.Because("%d receives were posted, but the queue has room for %d more",
+			len(wrs), q.room))
 	}
 	head := q.head
 	for i := range wrs {
@@ -114,7 +119,8 @@ func (q *recvQueue) post(d *Device, wrs []qp.RecvWR) (err error) {
 		}
 		entry := q.entry(head)
 		q.ids[q.shape.Slot(uint32(head))] = wrs[i].ID
-		if head++; q.linked {
+		head++
+		if q.linked {
 			head, entry = mlx5.SRQLink(entry), entry[mlx5.SRQLinkSize:]
 		}
 		mlx5.PutRecv(entry, d.segments)
@@ -126,7 +132,8 @@ func (q *recvQueue) post(d *Device, wrs []qp.RecvWR) (err error) {
 
 // complete frees the entry that a CQE names, and returns its request's ID.
 func (q *recvQueue) complete(counter uint16) uint64 {
-	if q.room++; q.linked {
+	q.room++
+	if q.linked {
 		mlx5.PutSRQLink(q.entry(q.tail), counter)
 		q.tail = counter
 	}

@@ -37,7 +37,9 @@ func (pd *PD) CreateSRQ(config SRQConfig) (*SRQ, error) {
 		if (config.XRCD == nil) != (config.CQ == nil) {
 			return errNoQueue.Because("an SRQ has either both an XRC domain and a CQ, or neither")
 		}
-		if err := cmp.Or(checkLimit("WRs", config.WRs, 1, nic.MaxSRQWRs), checkLimit("SGEs", config.SGEs, 0, nic.MaxSRQSGEs)); err != nil {
+		err := cmp.Or(checkLimit("WRs", config.WRs, 1, nic.MaxSRQWRs),
+			checkLimit("SGEs", config.SGEs, 0, nic.MaxSRQSGEs))
+		if err != nil {
 			return err
 		}
 		return s.create(pd, config)

@@ -57,7 +57,9 @@ func newGoPinger(t *testing.T, h *harness.Host) *goPinger {
 		*mr, err = pd.Register(make([]byte, 2*pingSize), qp.LocalWrite|qp.RemoteAccess)
 		require.NoError(t, err)
 	}
-	p.QP, err = pd.CreateQP(rxe.QPConfig{SendCQ: p.sends, RecvCQ: p.recvs, Caps: qp.Caps{SendWRs: 4, RecvWRs: 4, SendSGEs: 1, RecvSGEs: 1, Inline: 16}})
+	p.QP, err = pd.CreateQP(rxe.QPConfig{
+		SendCQ: p.sends, RecvCQ: p.recvs, Caps: qp.Caps{SendWRs: 4, RecvWRs: 4, SendSGEs: 1, RecvSGEs: 1, Inline: 16},
+	})
 	require.NoError(t, err)
 	return p
 }
@@ -101,7 +103,10 @@ func TestCMGoServesRping(t *testing.T) {
 	for range pings {
 		for _, opcode := range []qp.Opcode{qp.Read, qp.Write} {
 			a := p.hear()
-			p.do(qp.SendWR{Opcode: opcode, SGEs: []qp.SGE{p.data.SGE(0, int(a.Size))}, Remote: qp.Remote{Addr: a.Addr, RKey: a.RKey}})
+			p.do(qp.SendWR{
+				Opcode: opcode, SGEs: []qp.SGE{p.data.SGE(0, int(a.Size))},
+				Remote: qp.Remote{Addr: a.Addr, RKey: a.RKey},
+			})
 			p.tell(advert{})
 		}
 	}
@@ -114,7 +119,8 @@ func TestCMGoCallsRping(t *testing.T) {
 	p := newGoPinger(t, s.Host)
 	server := s.StartCMServer(rpingPort, "rping", "-s", "-v", "-S", fmt.Sprint(pingSize))
 
-	conn, err := rxe.Dial(p.ctx, p.QP, netip.MustParseAddrPort("127.0.0.3:7174"), rxe.ConnConfig{Receives: p.receives()})
+	conn, err := rxe.Dial(p.ctx, p.QP, netip.MustParseAddrPort("127.0.0.3:7174"),
+		rxe.ConnConfig{Receives: p.receives()})
 	require.NoError(t, err)
 	for i := range pings {
 		text := fmt.Sprintf("%*d", pingSize-1, i)

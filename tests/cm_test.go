@@ -47,7 +47,8 @@ func cmPair(server, client *harness.Session, port int, serve, call string) (ofSe
 
 func cmRping(t *testing.T, server, client *harness.Session, addr string) {
 	t.Helper()
-	_, out := cmPair(server, client, rpingPort, "rping -s -V -S 9001 -C 10 -a "+addr, "rping -c -v -V -S 9001 -C 10 -a "+addr)
+	_, out := cmPair(server, client, rpingPort, "rping -s -V -S 9001 -C 10 -a "+addr,
+		"rping -c -v -V -S 9001 -C 10 -a "+addr)
 	assert.Contains(t, out, "rdma-ping-9: ")
 }
 
@@ -64,12 +65,24 @@ func TestCMStockPrograms(t *testing.T) {
 		port                    int
 	}{
 		{"ucmatose", "ucmatose -c 50", "ucmatose -c 50 -s 127.0.0.1", "data transfers complete", ucmatosePort},
-		{"ucmatose migrating", "ucmatose -m -c 3", "ucmatose -m -c 3 -s 127.0.0.1", "data transfers complete", ucmatosePort},
+		{
+			"ucmatose migrating", "ucmatose -m -c 3", "ucmatose -m -c 3 -s 127.0.0.1",
+			"data transfers complete", ucmatosePort,
+		},
 		{"rdma_server", "rdma_server", "rdma_client -s 127.0.0.1", "end 0", ucmatosePort},
 		{"rdma_xserver", "rdma_xserver -c x", "rdma_xclient -c x -s 127.0.0.1", "end 0", ucmatosePort},
-		{"rping with its own QPs", "rping -s -q -V -C 3", "rping -c -q -v -V -C 3 -a 127.0.0.1", "rdma-ping-2: ", rpingPort},
-		{"rstream", "rstream -T v -I 5 -C 4 -S 70000", "rstream -T v -I 5 -C 4 -S 70000 -s 127.0.0.1", "custom", ucmatosePort},
-		{"rstream blocking", "rstream -T b -T v -I 5 -C 4 -S 100", "rstream -T b -T v -I 5 -C 4 -S 100 -s 127.0.0.1", "custom", ucmatosePort},
+		{
+			"rping with its own QPs", "rping -s -q -V -C 3", "rping -c -q -v -V -C 3 -a 127.0.0.1",
+			"rdma-ping-2: ", rpingPort,
+		},
+		{
+			"rstream", "rstream -T v -I 5 -C 4 -S 70000",
+			"rstream -T v -I 5 -C 4 -S 70000 -s 127.0.0.1", "custom", ucmatosePort,
+		},
+		{
+			"rstream blocking", "rstream -T b -T v -I 5 -C 4 -S 100",
+			"rstream -T b -T v -I 5 -C 4 -S 100 -s 127.0.0.1", "custom", ucmatosePort,
+		},
 		{"ib_write_bw", "ib_write_bw -R -F -n 77", "ib_write_bw -R -F -n 77 127.0.0.1", " 77 ", perftestPort},
 		{"ib_read_lat", "ib_read_lat -R -F -n 77", "ib_read_lat -R -F -n 77 127.0.0.1", " 77 ", perftestPort},
 		{"ib_send_bw", "ib_send_bw -R -F -q 2 -n 77", "ib_send_bw -R -F -q 2 -n 77 127.0.0.1", " 154 ", perftestPort},
@@ -130,7 +143,9 @@ func TestCMMulticast(t *testing.T) {
 
 // cmFields has tshark list some fields of the packets that match a filter.
 func cmFields(h *harness.Host, file, filter string, fields ...string) []string {
-	argv := []string{"tshark", "-n", "-r", file, "--disable-protocol", "rpcordma", "-Y", filter, "-T", "fields", "-E", "separator=,"}
+	argv := []string{
+		"tshark", "-n", "-r", file, "--disable-protocol", "rpcordma", "-Y", filter, "-T", "fields", "-E", "separator=,",
+	}
 	for _, field := range fields {
 		argv = append(argv, "-e", field)
 	}
@@ -140,7 +155,8 @@ func cmFields(h *harness.Host, file, filter string, fields ...string) []string {
 // cmMessages returns the attribute IDs of a capture's CM messages, as names.
 func cmMessages(t *testing.T, h *harness.Host, file string) (names []string) {
 	t.Helper()
-	for _, line := range cmFields(h, file, "infiniband.mad", "infiniband.mad.attributeid", "infiniband.bth.destqp", "_ws.malformed") {
+	for _, line := range cmFields(h, file, "infiniband.mad", "infiniband.mad.attributeid",
+		"infiniband.bth.destqp", "_ws.malformed") {
 		id, rest, _ := strings.Cut(line, ",")
 		require.Equal(t, "0x000001,", rest)
 		number, err := strconv.ParseInt(id, 0, 16)
@@ -186,14 +202,20 @@ func TestCMFailuresAreExplained(t *testing.T) {
 	const call = "rping -c -C 1 -a "
 	for _, c := range []struct{ name, flags, command, want string }{
 		{"no listener", "", call + "127.0.0.1 -p 9",
-			`rdma_connect failed with RDMA_CM_EVENT_REJECTED: invalid service ID \(8\)\s+nobody listens on 127.0.0.1:9 in RDMA_PS_TCP; the listeners are 0.0.0.0:7174 in RDMA_PS_TCP \(pid SERVER\)`},
+			`rdma_connect failed with RDMA_CM_EVENT_REJECTED: invalid service ID \(8\)\s+nobody listens on ` +
+				`127.0.0.1:9 in RDMA_PS_TCP; the listeners are 0.0.0.0:7174 in RDMA_PS_TCP \(pid SERVER\)`},
 		{"wrong port space", "", "udaddy -s 127.0.0.1",
-			`UNREACHABLE: service not supported \(1\)\s+nobody listens on 127.0.0.1:7174 in RDMA_PS_UDP; the listeners are 0.0.0.0:7174 in RDMA_PS_TCP`},
+			`UNREACHABLE: service not supported \(1\)\s+nobody listens on 127.0.0.1:7174 in RDMA_PS_UDP; ` +
+				`the listeners are 0.0.0.0:7174 in RDMA_PS_TCP`},
 		{"port taken", "", "rping -s -a 127.0.0.1",
-			`rdma_bind_addr failed with EADDRINUSE\s+127.0.0.1:7174 is taken: pid SERVER has an ID at 0.0.0.0:7174, which is listening`},
+			`rdma_bind_addr failed with EADDRINUSE\s+127.0.0.1:7174 is taken: ` +
+				`pid SERVER has an ID at 0.0.0.0:7174, which is listening`},
 		{"foreign address", "", "rping -s -a 198.51.100.1",
 			`rdma_bind_addr failed with EADDRNOTAVAIL\s+198.51.100.1 is not an address of .*mlx5_0 has .*127.0.0.1`},
-		{"no link", "", call + "198.51.100.1", `ADDR_ERROR\s+no device has the address 198.51.100.1, and this fabric has no link`},
+		{
+			"no link", "", call + "198.51.100.1",
+			`ADDR_ERROR\s+no device has the address 198.51.100.1, and this fabric has no link`,
+		},
 		{"silent host", "--udp=127.0.0.2 --time-scale=0.002", call + "127.0.0.3",
 			`UNREACHABLE\s+127.0.0.3:7174 did not answer in 137ms: no RoCEv2 device is at that address`},
 		{"port down", "--devices=2 --time-scale=0.002 --fault=port-down,device=mlx5_1", call + "127.0.1.1 -I 127.0.0.1",
@@ -227,7 +249,8 @@ func TestCMSurvivorHearsOfAKilledPeer(t *testing.T) {
 	survivor := server.StartCMServer(rpingPort, "rping", "-s")
 
 	// The victim is all that its rxed runs, so that has to speak as it goes.
-	run := h.Start("rxed", "run", "--udp=127.0.0.3", "--", "sh", "-c", "echo pid $$; exec stdbuf -oL rping -c -v -C 100000 -a 127.0.0.2")
+	run := h.Start("rxed", "run", "--udp=127.0.0.3", "--", "sh", "-c",
+		"echo pid $$; exec stdbuf -oL rping -c -v -C 100000 -a 127.0.0.2")
 	run.UntilOutput("rdma-ping-0")
 	var victim int
 	_, err := fmt.Sscanf(run.State().Stdout, "pid %d", &victim)

@@ -23,7 +23,8 @@ const mistakesSource = "testdata/mistakes.c"
 
 // startMistake starts a case of mistakes.c under an `rxed run` of its own.
 func startMistake(t *testing.T, h *harness.Host, name string, flags ...string) *harness.Process {
-	return h.Start(slices.Concat([]string{"rxed", "run"}, flags, []string{"--", harness.Compile(t, mistakesSource), name})...)
+	return h.Start(slices.Concat([]string{"rxed", "run"}, flags,
+		[]string{"--", harness.Compile(t, mistakesSource), name})...)
 }
 
 // checkExplained waits for a case, and compares what rxed said with what the case
@@ -79,7 +80,8 @@ func TestAttachedRunsExplainTheirOwnFailures(t *testing.T) {
 	h := harness.NewHost(t)
 	daemon, bystander := startDaemon(h), h.Session("--attach")
 	responder := startMistake(t, h, "apart_responder", "--attach")
-	assert.Contains(t, checkExplained(t, startMistake(t, h, "apart_requester", "--attach", "--report=r.html")), "never issued")
+	assert.Contains(t, checkExplained(t, startMistake(t, h, "apart_requester", "--attach", "--report=r.html")),
+		"never issued")
 	checkExplained(t, responder)
 	assert.Contains(t, readPage(t, h), "RC_WRITE_ONLY")
 	checkExplained(t, startMistake(t, h, "cq_overrun", "--attach"))
@@ -88,7 +90,9 @@ func TestAttachedRunsExplainTheirOwnFailures(t *testing.T) {
 
 	daemon.Signal(syscall.SIGTERM)
 	log := daemon.Wait().Stderr
-	assert.Regexp(t, `level=WARN msg="RDMA WRITE failed with remote access error \(10\)" device=mlx5_0 pid=\d+ qpn=0x\w+ reason=key_unknown why="rkey 0xbad00`, log)
+	assert.Regexp(t,
+		`level=WARN msg="RDMA WRITE failed with remote access error \(10\)" device=mlx5_0 `+
+			`pid=\d+ qpn=0x\w+ reason=key_unknown why="rkey 0xbad00`, log)
 	assert.Regexp(t, `reason=memory_not_pinnable .* repeats=99\n`, log)
 }
 
@@ -121,16 +125,21 @@ func readPage(t *testing.T, h *harness.Host) string {
 
 func TestReport(t *testing.T) {
 	h := harness.NewHost(t)
-	h.Run("rxed", "run", "--report=r.html", "--", "sh", "-c", `"$0" rkey_of_another_pd; "$0" server_rejects # <img src=x>`, harness.Compile(t, mistakesSource))
+	h.Run("rxed", "run", "--report=r.html", "--", "sh", "-c",
+		`"$0" rkey_of_another_pd; "$0" server_rejects # <img src=x>`, harness.Compile(t, mistakesSource))
 	page := readPage(t, h)
-	assert.Regexp(t, `(?s)2 failures.*exit status 0.*belongs to protection domain.*ibv_modify_qp.*RC_SEND_FIRST.*RC_WRITE_ONLY.*NAK.*REQ_ERR.*CM REQ.*CM REJ`, page)
+	assert.Regexp(t,
+		`(?s)2 failures.*exit status 0.*belongs to protection domain.*ibv_modify_qp.*`+
+			`RC_SEND_FIRST.*RC_WRITE_ONLY.*NAK.*REQ_ERR.*CM REQ.*CM REJ`, page)
 	assert.Contains(t, page, "&lt;script&gt;alert(1)")
 	assert.Contains(t, page, "&lt;img src=x&gt;")
 	assert.NotRegexp(t, `<script|<img|<link|url\(|https?:|\x1b`, page)
 
 	startMistake(t, h, "one_bad_write_among_many", "--report=r.html").Succeed()
 	blamed := regexp.MustCompile(`<li class="[^"]*blamed.*?</summary>`).FindAllString(readPage(t, h), -1)
-	assert.Regexp(t, `^.*WQE 20, .* rkey 0xbad00.*\n.*psn=37 .*rkey=0xbad00.*\n.*NAK .*psn=37.*\n.*WQE 20 .*status 10.*$`, strings.Join(blamed, "\n"))
+	assert.Regexp(t,
+		`^.*WQE 20, .* rkey 0xbad00.*\n.*psn=37 .*rkey=0xbad00.*\n.*NAK .*psn=37.*\n.*WQE 20 .*status 10.*$`,
+		strings.Join(blamed, "\n"))
 
 	startMistake(t, h, "peer_destroyed", "--report=r.html").Succeed()
 	assert.Regexp(t, `(?s)<b>ibv_destroy_qp.*<li class="sent wire right undelivered"`, readPage(t, h))
@@ -170,11 +179,15 @@ func TestEvents(t *testing.T) {
 		"peer": map[string]any{"device": "mlx5_0", "pid": events[0]["pid"], "qpn": float64(0x102), "gid": "127.0.0.1"},
 	})
 
-	assert.Regexp(t, `(?s)verb +ibv_create_qp\n.*send_wqe RDMA_WRITE on QP.*sent +RC_WRITE_ONLY .* len=100.*received RC_WRITE_ONLY.*`+
-		`cqe +REQ_ERR .*RDMA WRITE failed with remote access error \(10\)\n  rkey`, eventsDuring(s, []string{"--trace"}, program, "rkey_lacks_remote_write"))
+	assert.Regexp(t,
+		`(?s)verb +ibv_create_qp\n.*send_wqe RDMA_WRITE on QP.*sent +RC_WRITE_ONLY .* len=100.*`+
+			`received RC_WRITE_ONLY.*`+
+			`cqe +REQ_ERR .*RDMA WRITE failed with remote access error \(10\)\n  rkey`,
+		eventsDuring(s, []string{"--trace"}, program, "rkey_lacks_remote_write"))
 
 	assert.Empty(t, eventsDuring(s, nil, program, "flushes_and_probes_go_unsaid"))
-	assert.Contains(t, eventsDuring(s, []string{"--all"}, program, "flushes_and_probes_go_unsaid"), "rxed has no raw packet QPs")
+	assert.Contains(t, eventsDuring(s, []string{"--all"}, program, "flushes_and_probes_go_unsaid"),
+		"rxed has no raw packet QPs")
 }
 
 func TestMetrics(t *testing.T) {

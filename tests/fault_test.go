@@ -22,7 +22,8 @@ import (
 )
 
 var badLink = []string{
-	"--seed=1", "--fault=drop,rate=0.03", "--fault=duplicate,rate=0.02", "--fault=reorder,rate=0.02", "--fault=corrupt,rate=0.01",
+	"--seed=1", "--fault=drop,rate=0.03", "--fault=duplicate,rate=0.02",
+	"--fault=reorder,rate=0.02", "--fault=corrupt,rate=0.01",
 }
 
 type listedRule struct {
@@ -55,7 +56,9 @@ func TestStockProgramsOnABadLink(t *testing.T) {
 	t.Run("in-process", func(t *testing.T) {
 		s := harness.NewSession(t, badLink...)
 		run(s, s, "127.0.0.1")
-		for _, counter := range []string{"out_of_sequence", "packet_seq_err", "duplicate_request", "rx_icrc_encapsulated"} {
+		for _, counter := range []string{
+			"out_of_sequence", "packet_seq_err", "duplicate_request", "rx_icrc_encapsulated",
+		} {
 			s.UntilCounter("mlx5_0", "hw_counters/"+counter, 1)
 		}
 	})
@@ -148,7 +151,9 @@ func TestWhereRulesAndCapturesMeetPackets(t *testing.T) {
 		from, to := route[0], route[1]
 		recv := qp.RecvWR{SGEs: []qp.SGE{to.MR.SGE(0, 64)}}
 		require.NoError(t, to.PostRecv(recv, recv))
-		dst := qp.Destination{Address: from.Device().AddressTo(to.Device().GID()), QPN: to.Number(), QKey: rxe.DefaultQKey}
+		dst := qp.Destination{
+			Address: from.Device().AddressTo(to.Device().GID()), QPN: to.Number(), QKey: rxe.DefaultQKey,
+		}
 		require.NoError(t, from.PostSend(qp.SendWR{Opcode: qp.Send, To: dst, Inline: []byte{'a' + byte(i)}}))
 		for range 2 {
 			_, err := to.CQ.Wait(ctx)
@@ -183,7 +188,8 @@ func TestNthCountsAcrossProcesses(t *testing.T) {
 	s.Run("ibv_devinfo")
 	assert.Contains(t, s.Try("ibv_devinfo").Stderr, "Failed to open device")
 	s.Run("ibv_devinfo")
-	assert.Regexp(t, `ibv_open_device failed with ENOMEM\n +fault rule 1 \(fail,verb=open_device,nth=2,errno=ENOMEM\)`, s.Complaints())
+	assert.Regexp(t, `ibv_open_device failed with ENOMEM\n +fault rule 1 \(fail,verb=open_device,nth=2,errno=ENOMEM\)`,
+		s.Complaints())
 }
 
 func TestRulesOfALiveDaemon(t *testing.T) {
@@ -236,7 +242,8 @@ func TestThePrintedSeedRepeatsTheChoices(t *testing.T) {
 }
 
 func TestRulesThatNeverFiredAreNamed(t *testing.T) {
-	s := harness.NewSession(t, "--fault=fail,verb=open_device,nth=2", "--fault=device-fatal,after=1h", "--fault=drop,opcode=ack,nth=3")
+	s := harness.NewSession(t, "--fault=fail,verb=open_device,nth=2",
+		"--fault=device-fatal,after=1h", "--fault=drop,opcode=ack,nth=3")
 	s.Run("ibv_devinfo")
 	assert.Equal(t, `rxed: fault rule 1 (fail,verb=open_device,nth=2) never fired: 1 call matched
 rxed: fault rule 2 (device-fatal,after=1h0m0s) never fired: its time had not come
@@ -265,7 +272,8 @@ func TestBadFaultFlagsStopTheRun(t *testing.T) {
 
 func TestTimeScaleHastensAnUnansweredConnect(t *testing.T) {
 	s := harness.NewSession(t, "--time-scale=0.001", "--fault=drop,cm=req")
-	assert.Contains(t, s.Try("rping", "-c", "-a", "127.0.0.1").Stderr, "RDMA_CM_EVENT_UNREACHABLE") // else it outlasts the session's patience
+	// At its true speed, the connect would outlast the session's timeout.
+	assert.Contains(t, s.Try("rping", "-c", "-a", "127.0.0.1").Stderr, "RDMA_CM_EVENT_UNREACHABLE")
 	s.ExpectComplaints()
 }
 
@@ -276,7 +284,8 @@ func TestMemlock(t *testing.T) {
 		harness.Pingpong(s.Side(3), s.Side(3), 2, "ibv_rc_pingpong", "-s", "800000")
 	}
 	assert.Contains(t, s.Try("ibv_rc_pingpong", "-s", "1048577").Stderr, "Couldn't register MR")
-	assert.Regexp(t, `ibv_reg_mr failed with ENOMEM\n.* 1052672 more would pass RLIMIT_MEMLOCK, which is 1048576`, s.Complaints())
+	assert.Regexp(t, `ibv_reg_mr failed with ENOMEM\n.* 1052672 more would pass RLIMIT_MEMLOCK, which is 1048576`,
+		s.Complaints())
 }
 
 func TestRecoveryExample(t *testing.T) {
@@ -287,7 +296,8 @@ func TestRecoveryExample(t *testing.T) {
 	exposed := harness.NewSession(t, rule, "--time-scale=0.1")
 	result := exposed.Try(ledger)
 	assert.Equal(t, 1, result.Code)
-	assert.Regexp(t, `(?s)^deposit 5: transport retry counter exceeded; reconnecting\n.*10 deposits, balance 1[1-3]\n$`, result.Stdout)
+	assert.Regexp(t, `(?s)^deposit 5: transport retry counter exceeded; reconnecting\n.*10 deposits, balance 1[1-3]\n$`,
+		result.Stdout)
 	assert.Contains(t, exposed.Complaints(), "fetch-and-add failed")
 
 	fixed := harness.NewSession(t, rule, "--time-scale=0.1")

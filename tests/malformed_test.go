@@ -41,7 +41,9 @@ func newPacketSender(t *testing.T, h *harness.Host, from, to string) *packetSend
 // packet returns a sound SEND for a QP that does not exist.
 func (s *packetSender) packet() roce.Packet {
 	var p roce.Packet
-	p.Route = roce.Route{Src: roce.GIDFromAddr(s.from.Addr()), Dst: roce.GIDFromAddr(s.to.Addr()), SrcPort: s.from.Port()}
+	p.Route = roce.Route{
+		Src: roce.GIDFromAddr(s.from.Addr()), Dst: roce.GIDFromAddr(s.to.Addr()), SrcPort: s.from.Port(),
+	}
 	p.BTH = roce.BTH{Opcode: roce.RC.Opcode(roce.SendOnly), PKey: roce.DefaultPKey, DestQP: 0xabcdef}
 	p.Payload = []byte("eight ch")
 	return p
@@ -110,7 +112,8 @@ func TestAStrangersPacketsLeaveAConnectionAlone(t *testing.T) {
 	for _, qpn := range []roce.QPN{roce.GSIQPN, status.Devices[0].QPs[0].QPN, status.Devices[0].QPs[1].QPN} {
 		for opcode := range 256 {
 			p := sender.packet()
-			if p.Opcode, p.DestQP, p.PSN = roce.Opcode(opcode), qpn, 0xfffffd; !p.Opcode.Valid() {
+			p.Opcode, p.DestQP, p.PSN = roce.Opcode(opcode), qpn, 0xfffffd
+			if !p.Opcode.Valid() {
 				continue
 			}
 			p.Payload = make([]byte, 256)

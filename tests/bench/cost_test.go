@@ -26,7 +26,8 @@ func load(t *testing.T, h *harness.Host, what string, n int) func() float64 {
 
 func TestAmongIdleQPs(t *testing.T) {
 	h := harness.NewHost(t)
-	compare("µs", gauge{"A WRITE among 1,000 idle QPs", load(t, h, "latency", 1000)}, gauge{"alone", load(t, h, "latency", 0)})
+	compare("µs", gauge{"A WRITE among 1,000 idle QPs", load(t, h, "latency", 1000)},
+		gauge{"alone", load(t, h, "latency", 0)})
 }
 
 // activity returns the nanoseconds that a process's threads have run, and how often.
@@ -79,26 +80,35 @@ func TestLauncher(t *testing.T) {
 	h := harness.NewHost(t)
 	compare("ms", gauge{"`rxed run -- true`", timed(h, 20, "rxed run -- true")})
 
-	h.Run("sh", "-ec", `for i in $(seq 40); do printf '#include <infiniband/verbs.h>\n#include <stdio.h>\nint f(void) { return puts("%d"); }\n' $i >$i.c; done`)
+	h.Run("sh", "-ec",
+		`for i in $(seq 40); do printf '#include <infiniband/verbs.h>\n#include <stdio.h>\n`+
+			`int f(void) { return puts("%d"); }\n' $i >$i.c; done`)
 	const build = "make -sBj2 $(seq -f %g.o 40)"
-	compare("ms", gauge{"`make -j2` of 40 C files, namespace mode", timed(h, 1, "rxed run --files=namespace -- "+build)},
+	compare("ms",
+		gauge{"`make -j2` of 40 C files, namespace mode", timed(h, 1, "rxed run --files=namespace -- "+build)},
 		gauge{"native", timed(h, 1, build)})
-	compare("ms", gauge{"The same, trap mode", timed(h, 1, "rxed run --files=trap -- "+build)}, gauge{"native", timed(h, 1, build)})
+	compare("ms", gauge{"The same, trap mode", timed(h, 1, "rxed run --files=trap -- "+build)},
+		gauge{"native", timed(h, 1, build)})
 }
 
 func TestScale(t *testing.T) {
 	h, program := harness.NewHost(t), harness.Compile(t, "testdata/load.c")
 	peak := func(what string, n int) func() float64 {
 		return func() float64 {
-			out := h.Run("rxed", "run", "--", "sh", "-ec", fmt.Sprintf("%s %s %d; cat /proc/$PPID/status", program, what, n))
+			out := h.Run("rxed", "run", "--", "sh", "-ec",
+				fmt.Sprintf("%s %s %d; cat /proc/$PPID/status", program, what, n))
 			return column(t, regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(out)[1], 0) / 1024
 		}
 	}
 	for _, c := range []struct {
 		name, what string
 		n          int
-	}{{"10,000 QPs", "qps", 10000}, {"100,000 MRs", "mrs", 100000}, {"A message of 1 GiB", "message", 1 << 30}, {"64 client processes", "clients", 64}} {
+	}{
+		{"10,000 QPs", "qps", 10000}, {"100,000 MRs", "mrs", 100000}, {"A message of 1 GiB", "message", 1 << 30},
+		{"64 client processes", "clients", 64},
+	} {
 		compare("ms", gauge{c.name, load(t, h, c.what, c.n)}, gauge{"a tenth", load(t, h, c.what, c.n/10)})
-		compare("MiB", gauge{c.name + ", rxed's peak memory", peak(c.what, c.n)}, gauge{"a tenth", peak(c.what, c.n/10)})
+		compare("MiB", gauge{c.name + ", rxed's peak memory", peak(c.what, c.n)},
+			gauge{"a tenth", peak(c.what, c.n/10)})
 	}
 }

@@ -56,7 +56,8 @@ func summarise(readings []float64, unit string) (median float64, text string) {
 	}
 	slices.Sort(readings)
 	median = readings[len(readings)/2]
-	return median, fmt.Sprintf("%s %s (%s to %s)", figure(median), unit, figure(readings[0]), figure(slices.Max(readings)))
+	return median, fmt.Sprintf("%s %s (%s to %s)", figure(median), unit,
+		figure(readings[0]), figure(slices.Max(readings)))
 }
 
 func figure(x float64) string {
@@ -74,7 +75,8 @@ func column(t *testing.T, out string, n int) float64 {
 		var numbers []float64
 		for _, word := range strings.Fields(line) {
 			x, err := strconv.ParseFloat(word, 64)
-			if numbers = append(numbers, x); err != nil {
+			numbers = append(numbers, x)
+			if err != nil {
 				numbers = nil
 				break
 			}

@@ -58,7 +58,8 @@ func overTCP(t *testing.T, h *harness.Host, test string, size, iterations, resul
 		port++
 		argv := []string{"env", "UCX_TLS=tcp", "UCX_NET_DEVICES=lo", "ucx_perftest", "-p", strconv.Itoa(port)}
 		server := h.StartTCPServer(port, argv...)
-		out := h.Run(append(argv, "127.0.0.1", "-f", "-t", test, "-s", strconv.Itoa(size), "-n", strconv.Itoa(iterations))...)
+		out := h.Run(append(argv, "127.0.0.1", "-f", "-t", test, "-s", strconv.Itoa(size),
+			"-n", strconv.Itoa(iterations))...)
 		server.Succeed()
 		return column(t, out, result) * scale
 	}
@@ -70,7 +71,9 @@ func TestBandwidth(t *testing.T) {
 	tcp := gauge{"`tag_bw` over TCP", overTCP(t, h, "tag_bw", 65536, 10000, ucxMiBs, gbitsPerMiB)}
 	floor := gauge{"the floor", func() float64 { return column(t, h.Run(program), 0) }}
 
-	compare("Gbit/s", gauge{"`ib_write_bw -s 65536`, one device", onOneDevice(t, h, perftestGbits, "ib_write_bw", "-s", "65536")}, tcp, floor)
+	compare("Gbit/s",
+		gauge{"`ib_write_bw -s 65536`, one device", onOneDevice(t, h, perftestGbits, "ib_write_bw", "-s", "65536")},
+		tcp, floor)
 	compare("Gbit/s", gauge{"The same, two `--udp` devices", func() float64 {
 		a, b := h.Session("--udp", "127.0.0.2"), h.Session("--udp", "127.0.0.3")
 		defer a.Close()
@@ -104,5 +107,6 @@ func TestBesideSoftRoCE(t *testing.T) {
 	const socket = "--socket=/tmp/rxed.sock"
 	daemon := guest.Start("rxed", "serve", socket)
 	daemon.Until("the control socket", func() bool { return guest.Probe("rxed", "status", socket).Code == 0 })
-	compare("Gbit/s", gauge{"`ib_write_bw -s 65536` in a guest", inGuest("rxed", "run", "--attach", socket, "--")}, gauge{"Soft-RoCE", inGuest()})
+	compare("Gbit/s", gauge{"`ib_write_bw -s 65536` in a guest", inGuest("rxed", "run", "--attach", socket, "--")},
+		gauge{"Soft-RoCE", inGuest()})
 }

@@ -70,7 +70,9 @@ func assertStatic(t *testing.T, path string) {
 	program, err := elf.Open(path)
 	require.NoError(t, err)
 	defer program.Close()
-	assert.False(t, slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }), "%s needs a loader", path)
+	assert.False(t, slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool {
+		return p.Type == elf.PT_INTERP
+	}), "%s needs a loader", path)
 }
 
 // TestFromAClone sees only what has been committed.
@@ -97,7 +99,8 @@ func TestFromAClone(t *testing.T) {
 		require.NoError(t, os.CopyFS(user.dir, os.DirFS("testdata/user")))
 		// With the same requirements, it needs nothing that is not in the module cache.
 		user.run("cp", filepath.Join(clone.dir, "go.mod"), filepath.Join(clone.dir, "go.sum"), ".")
-		user.run("go", "mod", "edit", "-module=example.com/user", "-require="+module+"@v0.0.0", "-replace="+module+"="+clone.dir)
+		user.run("go", "mod", "edit", "-module=example.com/user",
+			"-require="+module+"@v0.0.0", "-replace="+module+"="+clone.dir)
 		assert.Contains(t, user.run("go", "test", "-v"), "--- PASS: TestWrite")
 	})
 }

@@ -32,12 +32,15 @@ func TestPackages(t *testing.T) {
 		assert.Contains(t, h.Run("man", "-M", "deb/usr/share/man", "rxed", "run"), "--attach")
 
 		h.Run("cmp", "deb/usr/lib/systemd/user/rxed.service", "/usr/lib/systemd/user/rxed.service")
-		assert.Contains(t, h.Run("bash", "-c", "source /usr/share/bash-completion/completions/rxed; complete -p rxed"), "__start_rxed")
+		assert.Contains(t, h.Run("bash", "-c", "source /usr/share/bash-completion/completions/rxed; complete -p rxed"),
+			"__start_rxed")
 		h.Run("grep", "-q", "#compdef rxed", "/usr/share/zsh/vendor-completions/_rxed")
 		h.Run("grep", "-q", "complete -c rxed", "/usr/share/fish/vendor_completions.d/rxed.fish")
 	})
 
-	for arch, emulator := range map[string]string{"amd64": "qemu-x86_64", "arm64": "qemu-aarch64", "s390x": "qemu-s390x"} {
+	for arch, emulator := range map[string]string{
+		"amd64": "qemu-x86_64", "arm64": "qemu-aarch64", "s390x": "qemu-s390x",
+	} {
 		t.Run(arch+" archive", func(t *testing.T) {
 			h := harness.NewHost(t)
 			top.run("tar", "-C", h.Dir, "--strip-components=1", "-xf", only(t, "rxed-*-linux-"+arch+".tar.gz"))

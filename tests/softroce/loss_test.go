@@ -52,7 +52,8 @@ func spareLastWord(t *testing.T, host *harness.Host, program string) {
 	}
 	host.Admin("nft", "add rule bridge loss spare "+match+" counter accept")
 	t.Cleanup(func() {
-		assert.Regexp(t, `counter packets [1-9]`, host.Admin("nft", "list chain bridge loss spare"), "nothing was spared")
+		assert.Regexp(t, `counter packets [1-9]`, host.Admin("nft", "list chain bridge loss spare"),
+			"nothing was spared")
 		host.Admin("nft", "flush chain bridge loss spare")
 	})
 }

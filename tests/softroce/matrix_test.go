@@ -67,7 +67,8 @@ func (l link) test(t *testing.T, host *harness.Host, guest *harness.Guest) {
 	}
 	defer func() {
 		t.Logf("rxed sent %d packets and received %d",
-			session.Counter("mlx5_0", "counters/port_xmit_packets"), session.Counter("mlx5_0", "counters/port_rcv_packets"))
+			session.Counter("mlx5_0", "counters/port_xmit_packets"),
+			session.Counter("mlx5_0", "counters/port_rcv_packets"))
 	}()
 
 	for _, p := range programs {
@@ -83,8 +84,14 @@ func (l link) test(t *testing.T, host *harness.Host, guest *harness.Guest) {
 					spareLastWord(t, host.For(t), p.name)
 				}
 				s, g := session.For(t), guest.For(t)
-				rxed := peer{harness.Side{Shell: s.Shell, Addr: harness.HostIPv4, GID: rxedGID}, addr.String(), group, s.StartCMServer}
-				linux := peer{harness.Side{Shell: g.Shell, Addr: harness.GuestIPv4, GID: guestGID}, guestAddr, group, g.StartCMServer}
+				rxed := peer{
+					harness.Side{Shell: s.Shell, Addr: harness.HostIPv4, GID: rxedGID},
+					addr.String(), group, s.StartCMServer,
+				}
+				linux := peer{
+					harness.Side{Shell: g.Shell, Addr: harness.GuestIPv4, GID: guestGID},
+					guestAddr, group, g.StartCMServer,
+				}
 				if role == "server" {
 					p.run(t, rxed, linux)
 				} else {

@@ -32,7 +32,9 @@ type listed struct {
 
 func list(t *testing.T, args ...string) (packages []listed) {
 	t.Helper()
-	out, err := exec.CommandContext(t.Context(), "go", append([]string{"list", "-json=ImportPath,Name,Export,Dir,Imports,GoFiles,CgoFiles"}, args...)...).Output()
+	out, err := exec.CommandContext(t.Context(), "go", append([]string{
+		"list", "-json=ImportPath,Name,Export,Dir,Imports,GoFiles,CgoFiles",
+	}, args...)...).Output()
 	require.NoError(t, err)
 	for decoder := json.NewDecoder(bytes.NewReader(out)); decoder.More(); {
 		packages = append(packages, listed{})
@@ -45,7 +47,8 @@ func list(t *testing.T, args ...string) (packages []listed) {
 func TestExportedAPI(t *testing.T) {
 	var public []string
 	for _, p := range list(t, module+"...") {
-		if path := strings.TrimPrefix(p.ImportPath, module); p.Name != "main" && !strings.Contains(path, "internal") && !strings.HasPrefix(path, "tests") {
+		path := strings.TrimPrefix(p.ImportPath, module)
+		if p.Name != "main" && !strings.Contains(path, "internal") && !strings.HasPrefix(path, "tests") {
 			public = append(public, p.ImportPath)
 		}
 	}
@@ -53,7 +56,9 @@ func TestExportedAPI(t *testing.T) {
 	for _, p := range list(t, append([]string{"-export"}, public...)...) {
 		files[p.ImportPath] = p.Export
 	}
-	from := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(files[path]) })
+	from := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
+		return os.Open(files[path])
+	})
 
 	var api strings.Builder
 	for _, path := range public {

@@ -43,7 +43,9 @@ func BuildGo(t testing.TB, pkg string) string {
 func Compile(t testing.TB, source string, flags ...string) string {
 	t.Helper()
 	Need(t, "cc")
-	args := []string{"-std=gnu11", "-O1", "-g", "-Wall", "-Werror", "-pthread", source, "-libverbs", "-lrdmacm", "-lmlx5"}
+	args := []string{
+		"-std=gnu11", "-O1", "-g", "-Wall", "-Werror", "-pthread", source, "-libverbs", "-lrdmacm", "-lmlx5",
+	}
 	if *prefix != "" {
 		args = append(args, "-isystem", *prefix+"/include", "-L", *prefix+"/lib", "-Wl,-rpath,"+*prefix+"/lib")
 	}
@@ -88,7 +90,8 @@ func Missing(t testing.TB, what string) {
 func NeedUserNamespaces(t testing.TB) {
 	t.Helper()
 	if err := tryUserNamespace(); err != nil {
-		cannotRun(t, "an ordinary user may not have a user namespace; on Ubuntu, set kernel.apparmor_restrict_unprivileged_userns to 0")
+		cannotRun(t, "an ordinary user may not have a user namespace; "+
+			"on Ubuntu, set kernel.apparmor_restrict_unprivileged_userns to 0")
 	}
 }
 

@@ -54,7 +54,8 @@ func (h *Host) Boot(cpus int) *Guest {
 	require.NoError(t, err)
 	console := filepath.Join(h.Dir, "console")
 	cmd := h.AdminCommand(filepath.Join(strings.TrimSpace(string(root)), "scripts/kernel-peer"),
-		"--tap", GuestPort, "--addr", GuestIPv4+"/24", "--addr", GuestIPv6+"/64", "--share", workDir, "--timeout", "3600",
+		"--tap", GuestPort, "--addr", GuestIPv4+"/24", "--addr", GuestIPv6+"/64",
+		"--share", workDir, "--timeout", "3600",
 		"--cpus", strconv.Itoa(cpus),
 		"--", "env", "PATH="+searchPath(), agent(t), listener.Addr().String())
 	cmd.Env = append(cmd.Env, "XDG_CACHE_HOME="+cache, "KERNEL_PEER_LOG="+console)

@@ -88,7 +88,9 @@ func (h *Host) Do(f func() error) error {
 func (h *Host) Command(argv ...string) *exec.Cmd {
 	path, err := lookPath(argv[0])
 	cmd := &exec.Cmd{Path: path, Err: err, Args: argv, Dir: h.Dir}
-	cmd.Env = []string{"PATH=" + searchPath(), "LC_ALL=C", "HOME=" + h.Dir, "TMPDIR=" + h.Dir, "XDG_RUNTIME_DIR=" + h.Dir}
+	cmd.Env = []string{
+		"PATH=" + searchPath(), "LC_ALL=C", "HOME=" + h.Dir, "TMPDIR=" + h.Dir, "XDG_RUNTIME_DIR=" + h.Dir,
+	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if os.Geteuid() == 0 {
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}

@@ -125,7 +125,8 @@ func (s *Shell) close() {
 		if err := s.call("Stop", p.PID, &state); err != nil {
 			s.t.Logf("%s$ %s\n[lost: %v]", s.name, p.command, err)
 		} else if s.t.Failed() {
-			s.t.Logf("%s$ %s\n%s%s[exit status %d]", s.name, p.command, tail(state.Stdout), tail(state.Stderr), state.Code)
+			s.t.Logf("%s$ %s\n%s%s[exit status %d]", s.name, p.command,
+				tail(state.Stdout), tail(state.Stderr), state.Code)
 		}
 	}
 }

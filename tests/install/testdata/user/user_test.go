@@ -10,7 +10,8 @@ import (
 
 func TestWrite(t *testing.T) {
 	p := rxetest.NewPair(t, rxe.Config{})
-	if err := p.A.PostSend(qp.SendWR{Opcode: qp.Write, Signaled: true, Inline: []byte("hello"), Remote: p.B.MR.Remote(0)}); err != nil {
+	err := p.A.PostSend(qp.SendWR{Opcode: qp.Write, Signaled: true, Inline: []byte("hello"), Remote: p.B.MR.Remote(0)})
+	if err != nil {
 		t.Fatal(err)
 	}
 	if _, err := p.A.CQ.Wait(t.Context()); err != nil {

@@ -65,7 +65,7 @@ func (d *Device) unlock() { d.fabric.host.Unlock() }
 
 // do executes a verb under the lock.
 func (d *Device) do(verb string, qpn roce.QPN, run func() error) error {
-	return public(d.ctx.Do(verb, qpn, run))
+	return public(d.ctx.Do(d.ctx.Call(verb, qpn), run))
 }
 
 // Name returns a name such as mlx5_0.

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/sliceutil"
 )
@@ -25,9 +26,10 @@ func (id *ID) bind(addr netip.AddrPort) error {
 		return id.outOfOrder("is not bound")
 	}
 	m, ip, number := id.manager, addr.Addr(), addr.Port()
-	home := place{port: id.port}
+	local := portGID{port: id.port}
 	if !ip.IsUnspecified() {
-		if home = m.locate(ip, id.port); home.port == nil || id.port != nil && id.port != home.port {
+		local = m.locate(ip, id.port)
+		if local.port == nil || id.port != nil && id.port != local.port {
 			reason := errNotOurs
 			if number == 0 {
 				reason = errProbed
@@ -35,8 +37,8 @@ func (id *ID) bind(addr netip.AddrPort) error {
 			return reason.Because("%v is not an address of this device: %s", ip, m.describeAddresses())
 		}
 	}
-	if home.port != nil && home.port.Failure() != nil {
-		return errRemoved.Because("%v", home.port.Failure())
+	if local.port != nil && local.port.Failure() != nil {
+		return errRemoved.Because("%v", local.port.Failure())
 	}
 
 	var err error
@@ -51,14 +53,15 @@ func (id *ID) bind(addr netip.AddrPort) error {
 	service := id.space.Service(number)
 	m.holders[service] = append(m.holders[service], id)
 	id.state, id.local, id.holdsPort = bound, netip.AddrPortFrom(ip, number), true
-	id.settle(home)
+	id.attach(local)
 	return nil
 }
 
-// settle puts the ID on a device, if home has one.
-func (id *ID) settle(home place) {
-	if id.port = home.port; id.port != nil {
-		id.path.Src, id.path.PKey = home.gid, id.port.PKey(0)
+// attach puts the ID on a device, if local has one.
+func (id *ID) attach(local portGID) {
+	id.port = local.port
+	if id.port != nil {
+		id.path.Src, id.path.PKey = local.gid, id.port.PKey(0)
 	}
 }
 
@@ -66,7 +69,8 @@ func (id *ID) freePort() (uint16, error) {
 	const count = lastEphemeral - firstEphemeral + 1
 	start := id.manager.rand.IntN(count)
 	for i := range count {
-		if number := uint16(firstEphemeral + (start+i)%count); id.manager.holders[id.space.Service(number)] == nil {
+		number := uint16(firstEphemeral + (start+i)%count)
+		if id.manager.holders[id.space.Service(number)] == nil {
 			return number, nil
 		}
 	}
@@ -79,11 +83,12 @@ func (id *ID) checkPort(addr netip.AddrPort, share bool) error {
 		if other == id || share && other.options.reuseAddr || !id.overlaps(addr.Addr(), other) {
 			continue
 		}
-		if other.Reap != nil {
-			other.Reap()
+		if other.CloseIfAbandoned != nil {
+			other.CloseIfAbandoned()
 		}
 		if other.holdsPort {
-			return errPortTaken.Because("%v is taken: %s has an ID at %v, which %v", addr, whose(other.PID), other.local, other.state)
+			return errPortTaken.Because(
+				"%v is taken: %s has an ID at %v, which %v", addr, diag.Whose(other.PID), other.local, other.state)
 		}
 	}
 	return nil
@@ -98,9 +103,10 @@ func (id *ID) overlaps(addr netip.Addr, other *ID) bool {
 	return covers(addr, id.options.v6Only, theirs) || covers(theirs, other.options.v6Only, addr)
 }
 
-// covers reports whether an ID that is bound to addr hears requests for dst.
+// covers reports whether an ID that is bound to addr gets the requests for dst.
 func covers(addr netip.Addr, v6Only bool, dst netip.Addr) bool {
-	if dst = dst.Unmap(); !addr.IsUnspecified() {
+	dst = dst.Unmap()
+	if !addr.IsUnspecified() {
 		return addr.Unmap() == dst
 	}
 	return addr.Is4() == dst.Is4() || addr.Is6() && !v6Only
@@ -116,7 +122,8 @@ func (id *ID) releasePort() {
 
 // remove takes v off one of a map's lists, and an empty list off the map.
 func remove[K, V comparable](lists map[K][]V, key K, v V) {
-	if lists[key] = sliceutil.Without(lists[key], v); len(lists[key]) == 0 {
+	lists[key] = sliceutil.Without(lists[key], v)
+	if len(lists[key]) == 0 {
 		delete(lists, key)
 	}
 }

@@ -82,7 +82,7 @@ func TestBacklogHoldsNoMoreThanItsSize(t *testing.T) {
 	w.sleep(10 * time.Second)
 	require.Len(t, l.events, 2)
 	w.claim(l)
-	w.sleep(2 * ibcm.Patience())
+	w.sleep(2 * ibcm.GiveUpAfter())
 	require.Len(t, l.events, 2)
 
 	gaveUp := slices.Concat(clients[2].events, clients[3].events)
@@ -101,8 +101,12 @@ func TestEachRejectionIsExplainedOnce(t *testing.T) {
 		"cm_rejected": {cm.RejectConsumer, func(w *world, l *end) {
 			require.NoError(t, w.claim(l).Reject(cm.RejectConsumer, []byte("no\n")))
 		}, `called rdma_reject, with the private data "no\n"`},
-		"cm_request_abandoned": {cm.RejectConsumer, func(_ *world, l *end) { l.Close() }, "before it had read the request"},
-		"cm_wrong_qp_type":     {cm.RejectInvalidTransport, nil, "asks for UC, and the listener at 127.0.1.1:7471 is for RC QPs"},
+		"cm_request_abandoned": {
+			cm.RejectConsumer, func(_ *world, l *end) { l.Close() }, "before it had read the request",
+		},
+		"cm_wrong_qp_type": {
+			cm.RejectInvalidTransport, nil, "asks for UC, and the listener at 127.0.1.1:7471 is for RC QPs",
+		},
 	} {
 		t.Run(reason, func(t *testing.T) {
 			w := newWorld(t, rxe.Config{})
@@ -135,7 +139,7 @@ func TestEachSideUsesItsOwnKeyToThePartition(t *testing.T) {
 
 	require.NoError(t, w.Devices()[0].SetPKeys([]roce.PKey{0x8006}))
 	stranger := w.dial(cm.SpaceTCP, qp.RC)
-	w.sleep(2 * ibcm.Patience())
+	w.sleep(2 * ibcm.GiveUpAfter())
 	assert.ErrorContains(t, w.expect(stranger, cma.Unreachable).Failure, "P_Key 0x8006 matches none of those of mlx5_1")
 }
 
@@ -160,7 +164,7 @@ func TestFailedDeviceIsRemoved(t *testing.T) {
 	assert.Empty(t, client.events, "a dead card says nothing")
 
 	require.NoError(t, client.Disconnect())
-	w.sleep(2 * ibcm.Patience())
+	w.sleep(2 * ibcm.GiveUpAfter())
 	assert.Equal(t, -int32(syscall.ETIMEDOUT), w.expect(client, cma.Disconnected).Status)
 	w.requireForgotten()
 }
@@ -181,7 +185,9 @@ func TestEphemeralPortsRunOutAndComeBack(t *testing.T) {
 func request(header cm.IPHeader) *cm.Message {
 	return &cm.Message{
 		Kind: cm.REQ, TID: 1, LocalID: 1, Service: cm.SpaceTCP.Service(far.Port()), Transport: roce.RC,
-		Path:   cm.Path{Src: roce.GIDFromAddr(near), Dst: roce.GIDFromAddr(far.Addr()), PKey: roce.DefaultPKey, MTU: roce.MTU1024},
+		Path: cm.Path{
+			Src: roce.GIDFromAddr(near), Dst: roce.GIDFromAddr(far.Addr()), PKey: roce.DefaultPKey, MTU: roce.MTU1024,
+		},
 		Params: cm.Params{QPN: 0x77, PrivateData: header.Append(nil)},
 	}
 }
@@ -195,9 +201,11 @@ func TestBadRequestNeverReachesTheListener(t *testing.T) {
 		want  cm.RejectReason
 	}{
 		"GID of another port": {func(m *cm.Message) { m.Path.Dst = m.Path.Src }, cm.RejectInvalidGID},
-		"address of no port":  {func(m *cm.Message) { *m = *request(cm.IPHeader{Src: soundHeader.Src, Dst: foreign}) }, cm.RejectInvalidGID},
-		"no IP header":        {func(m *cm.Message) { m.PrivateData = nil }, cm.RejectConsumer},
-		"no IP service":       {func(m *cm.Message) { m.Service |= 1 << 60 }, cm.RejectInvalidServiceID},
+		"address of no port": {
+			func(m *cm.Message) { *m = *request(cm.IPHeader{Src: soundHeader.Src, Dst: foreign}) }, cm.RejectInvalidGID,
+		},
+		"no IP header":  {func(m *cm.Message) { m.PrivateData = nil }, cm.RejectConsumer},
+		"no IP service": {func(m *cm.Message) { m.Service |= 1 << 60 }, cm.RejectInvalidServiceID},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, rxe.Config{})
@@ -233,7 +241,8 @@ func FuzzMAD(f *testing.F) {
 	for kind := cm.REQ; kind <= cm.SIDRRep; kind++ {
 		m := request(soundHeader)
 		first := m.Append(nil)
-		if m.Kind = kind; kind == cm.SIDRReq {
+		m.Kind = kind
+		if kind == cm.SIDRReq {
 			m.LocalID, m.Service = 2, cm.SpaceUDP.Service(far.Port())
 		}
 		f.Add(first, m.Append(nil))

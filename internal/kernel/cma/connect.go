@@ -2,6 +2,7 @@ package cma
 
 import (
 	"github.com/rxed/rxed/cm"
+	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/ibcm"
 )
 
@@ -25,11 +26,14 @@ func (id *ID) Connect(p cm.Params) error {
 		case id.path.Dst.IsMulticast():
 			return errBadArgument.Because("%v is a multicast group, which is joined and not connected to", id.path.Dst)
 		case len(p.PrivateData) > room:
-			return ibcm.ErrPrivateData.Because("%d bytes of private data, and a request holds %d beside rdma_cm's own header", len(p.PrivateData), room)
+			return ibcm.ErrPrivateData.Because(
+				"%d bytes of private data, and a request holds %d beside rdma_cm's own header",
+				len(p.PrivateData), room)
 		}
 		header := cm.IPHeader{Src: id.local, Dst: id.peer.Addr()}
 		p.PrivateData = append(header.Append(nil), p.PrivateData...)
-		conn, err := id.port.agent.Connect(ibcm.Request{Service: id.Service(), Transport: id.qpType.Service(), Path: id.path, Params: p}, id.hear)
+		request := ibcm.Request{Service: id.Service(), Transport: id.qpType.Service(), Path: id.path, Params: p}
+		conn, err := id.port.agent.Connect(request, id.handleConnEvent)
 		if err == nil {
 			id.state, id.conn = connected, conn
 			id.manager.dialing[conn.Request().TID] = id
@@ -85,7 +89,8 @@ func (id *ID) Reject(reason cm.RejectReason, privateData []byte) error {
 			return err
 		}
 		id.answered = true
-		id.tellRequester(errRejected.Because("%s, which listens on %v, called rdma_reject%s", whose(id.PID), id.local, quote(privateData)))
+		id.tellRequester(errRejected.Because(
+			"%s, which listens on %v, called rdma_reject%s", diag.Whose(id.PID), id.local, quote(privateData)))
 		return nil
 	})
 }
@@ -114,8 +119,8 @@ func (id *ID) Disconnect() error {
 	})
 }
 
-// hear turns the connection's events into the ID's.
-func (id *ID) hear(e ibcm.Event) {
+// handleConnEvent turns the connection's events into the ID's.
+func (id *ID) handleConnEvent(e ibcm.Event) {
 	id.stopDialing()
 	switch m := e.Message; {
 	case e.Kind == ibcm.Replied && id.Datagram():
@@ -130,7 +135,9 @@ func (id *ID) hear(e ibcm.Event) {
 		id.raise(Event{Type: Established})
 	case e.Kind == ibcm.Rejected:
 		why := id.explainRejection("RDMA_CM_EVENT_REJECTED", m.Reason, m)
-		id.raise(Event{Type: Rejected, Status: int32(m.Reason), Params: cm.Params{PrivateData: m.PrivateData}, Failure: why})
+		id.raise(Event{
+			Type: Rejected, Status: int32(m.Reason), Params: cm.Params{PrivateData: m.PrivateData}, Failure: why,
+		})
 	case e.Kind == ibcm.Unreachable:
 		id.raise(failure(Unreachable, id.explainSilence()))
 	case e.Kind == ibcm.Disconnected && m == nil:
@@ -145,7 +152,9 @@ func (id *ID) hear(e ibcm.Event) {
 func (id *ID) datagramReply(m *cm.Message) Event {
 	if m.Status != cm.SIDROK {
 		why := id.explainRejection(unreachable, m.Status, m)
-		return Event{Type: Unreachable, Status: int32(m.Status), Params: cm.Params{PrivateData: m.PrivateData}, Failure: why}
+		return Event{
+			Type: Unreachable, Status: int32(m.Status), Params: cm.Params{PrivateData: m.PrivateData}, Failure: why,
+		}
 	}
 	address, why := id.port.address(id.path)
 	if why != nil {

@@ -32,9 +32,12 @@ func (id *ID) tellRequester(why *diag.Failure) {
 
 func (id *ID) noteAbandoned() {
 	if id.listener != nil {
-		id.tellRequester(errUnanswered.Because("%s closed its listener on %v, or exited, before it had read the request", whose(id.PID), id.local))
+		id.tellRequester(errUnanswered.Because(
+			"%s closed its listener on %v, or exited, before it had read the request", diag.Whose(id.PID), id.local))
 	} else {
-		id.tellRequester(errUnanswered.Because("%s read the request at %v, but destroyed its ID or exited without answering", whose(id.PID), id.local))
+		id.tellRequester(errUnanswered.Because(
+			"%s read the request at %v, but destroyed its ID or exited without answering",
+			diag.Whose(id.PID), id.local))
 	}
 }
 
@@ -48,13 +51,13 @@ func (id *ID) explainRejection(event string, status fmt.Stringer, m *cm.Message)
 	case m.Reason == cm.RejectInvalidServiceID || m.Status == cm.SIDRUnsupported:
 		why = errNoRemoteListener.Because("the peer says that nobody listens on %s", endpoint(id.space, id.peer))
 	case m.Reason == cm.RejectInvalidMTU:
-		why = errMTU.Because("%v cannot take the path MTU of %v, which is the active_mtu of %s", id.peer, id.path.MTU, id.port.Name)
+		why = errMTU.Because(
+			"%v cannot take the path MTU of %v, which is the active_mtu of %s", id.peer, id.path.MTU, id.port.Name)
 	default:
-		why = errRejected.Because("%v rejected the connection with %v: %v%s", id.peer, id.local, status, quote(m.PrivateData))
+		why = errRejected.Because(
+			"%v rejected the connection with %v: %v%s", id.peer, id.local, status, quote(m.PrivateData))
 	}
-	if id.OwnerGone == nil || !id.OwnerGone() {
-		id.manager.report(id.call(id.handshake()), event+": "+status.String(), why)
-	}
+	id.manager.report(id.call(id.handshake()), event+": "+status.String(), why)
 	return why
 }
 
@@ -71,7 +74,7 @@ func (id *ID) explainNoDREP() *diag.Failure {
 	return why
 }
 
-func (id *ID) waited() time.Duration { return id.conn.Patience().Round(time.Millisecond) }
+func (id *ID) waited() time.Duration { return id.conn.GiveUpAfter().Round(time.Millisecond) }
 
 func (id *ID) whySilent() string {
 	switch peer := id.manager.core.DeviceAt(id.path.Dst); {
@@ -105,7 +108,7 @@ func (m *Manager) describeListeners(number uint16) string {
 			list = &near
 		}
 		if len(*list) < most {
-			*list = append(*list, fmt.Sprintf("%s (%s)", endpoint(id.space, id.local), whose(id.PID)))
+			*list = append(*list, fmt.Sprintf("%s (%s)", endpoint(id.space, id.local), diag.Whose(id.PID)))
 		}
 	}
 	named := slices.Concat(near, far)
@@ -135,16 +138,10 @@ func endpoint(space cm.PortSpace, addr netip.AddrPort) string {
 	return fmt.Sprintf("%v in RDMA_PS_%s", addr, strings.ToUpper(space.String()))
 }
 
-func whose(pid int) string {
-	if pid == 0 {
-		return "the Go API"
-	}
-	return fmt.Sprintf("pid %d", pid)
-}
-
 // quote shows private data without its padding.
 func quote(privateData []byte) string {
-	if privateData = bytes.TrimRight(privateData, "\x00"); len(privateData) == 0 {
+	privateData = bytes.TrimRight(privateData, "\x00")
+	if len(privateData) == 0 {
 		return ""
 	}
 	return fmt.Sprintf(", with the private data %+q", privateData)

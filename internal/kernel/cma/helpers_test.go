@@ -138,7 +138,9 @@ func (w *world) explained() (reasons []string) {
 
 // inject sends a datagram from the first device's QP1 to the second's.
 func (w *world) inject(mad []byte) {
-	route := roce.Route{Src: roce.GIDFromAddr(near), Dst: roce.GIDFromAddr(far.Addr()), HopLimit: 64, SrcPort: roce.SourcePort(0)}
+	route := roce.Route{
+		Src: roce.GIDFromAddr(near), Dst: roce.GIDFromAddr(far.Addr()), HopLimit: 64, SrcPort: roce.SourcePort(0),
+	}
 	w.Devices()[0].SendMAD(route, roce.DefaultPKey, mad)
 	w.settle()
 }
@@ -149,6 +151,6 @@ func (w *world) requireForgotten() {
 	for _, e := range w.ids {
 		e.Close()
 	}
-	w.sleep(40 * ibcm.Patience()) // a peer can ask for 16 times as long, twice
+	w.sleep(40 * ibcm.GiveUpAfter()) // a peer can ask for 16 times as long, twice
 	require.Zero(w.t, w.CM.Remembered())
 }

@@ -32,9 +32,14 @@ const (
 
 func (s state) String() string {
 	return [...]string{
-		idle: "is not bound", bound: "is bound, and has resolved no address", resolving: "is still resolving an address",
-		addrResolved: "has resolved an address, but no route", routeResolved: "has resolved its route, and is not connected",
-		listening: "is listening", connected: "has been used for a connection", closed: "has been destroyed",
+		idle:          "is not bound",
+		bound:         "is bound, and has resolved no address",
+		resolving:     "is still resolving an address",
+		addrResolved:  "has resolved an address, but no route",
+		routeResolved: "has resolved its route, and is not connected",
+		listening:     "is listening",
+		connected:     "has been used for a connection",
+		closed:        "has been destroyed",
 	}[s]
 }
 
@@ -44,12 +49,11 @@ type ID struct {
 	PID int
 	// Handle, if set, receives the events. It may call the ID's methods.
 	Handle func(Event)
-	// Reap, if set, closes the ID should its owner have gone unnoticed. It is
+	// CloseIfAbandoned, if set, closes the ID should its owner have gone unnoticed. It is
 	// called when somebody else wants the ID's port.
-	Reap func()
-	// OwnerGone, if set, reports whether the process is dying. Its files close one
-	// by one, and what the first do to the rest needs no explanation.
-	OwnerGone func() bool
+	CloseIfAbandoned func()
+	// Dying is that of the ibcore.Call for each of the ID's calls and events.
+	Dying func() bool
 
 	manager *Manager
 	serial  uint64
@@ -79,7 +83,7 @@ type ID struct {
 // CreateID returns a new ID. Only in cm.SpaceIB does t count; the other port
 // spaces each have one type of QP.
 func (m *Manager) CreateID(pid int, space cm.PortSpace, t qp.Type) (id *ID, err error) {
-	err = m.Execute("rdma_create_id", pid, func() error {
+	err = m.core.Execute(ibcore.Call{Verb: "rdma_create_id", PID: pid, CM: true}, func() error {
 		switch space {
 		case cm.SpaceTCP:
 			t = qp.RC
@@ -136,7 +140,7 @@ func (id *ID) Datagram() bool { return id.qpType == qp.UD }
 func (id *ID) Path() (path cm.Path, complete bool) { return id.path, id.hasRoute }
 
 func (id *ID) call(verb string) ibcore.Call {
-	call := ibcore.Call{Verb: verb, PID: id.PID, QPN: id.qpn}
+	call := ibcore.Call{Verb: verb, PID: id.PID, QPN: id.qpn, CM: true, Dying: id.Dying}
 	if id.port != nil {
 		call.Device = id.port.Name
 	}

@@ -16,9 +16,9 @@ import (
 // MaxBacklog is the most requests that can wait at one listener, as on Linux.
 const MaxBacklog = 1024
 
-// grace is how long a request waits for somebody to listen. Programs such as
+// listenerWait is how long a request waits for somebody to listen. Programs such as
 // perftest race their own server, and win on a card only by its speed.
-const grace = 200 * time.Millisecond
+const listenerWait = 200 * time.Millisecond
 
 // Listen has the ID raise a ConnectRequest for each request to its address.
 // A backlog of 0 means MaxBacklog.
@@ -42,7 +42,7 @@ func (id *ID) Listen(backlog int) error {
 		id.state, id.backlog, id.peer, id.options.reuseAddr = listening, backlog, netip.AddrPort{}, false
 		id.manager.listening = append(id.manager.listening, id)
 		for _, r := range slices.Clone(id.manager.early[id.Service()]) {
-			if id.state == listening && id.hears(r) {
+			if id.listensFor(r) {
 				r.stopWaiting()
 				id.offer(r)
 			}
@@ -63,21 +63,22 @@ type request struct {
 // incoming takes each new request from the port's agent.
 func (p *port) incoming(c *ibcm.Conn) {
 	r, m := &request{Conn: c, port: p}, p.manager
-	if reason, why := r.screen(); why != nil {
+	if reason, why := r.check(); why != nil {
 		r.refuse(reason, why)
 		return
 	}
 	service := c.Request().Service
-	if i := slices.IndexFunc(m.holders[service], func(id *ID) bool { return id.state == listening && id.hears(r) }); i >= 0 {
+	if i := slices.IndexFunc(m.holders[service], func(id *ID) bool { return id.listensFor(r) }); i >= 0 {
 		m.holders[service][i].offer(r)
 		return
 	}
 	m.early[service] = append(m.early[service], r)
 	c.Handle = func(ibcm.Event) { r.stopWaiting() } // it can only have been withdrawn
-	r.expiry = m.core.Timers.After(min(grace, p.Scale(ibcm.Patience())/4), func() {
+	r.expiry = m.core.Timers.After(min(listenerWait, p.Scale(ibcm.GiveUpAfter())/4), func() {
 		r.stopWaiting()
 		space, _, _ := service.Port()
-		r.refuse(cm.RejectInvalidServiceID, errNoListener.Because("nobody listens on %s; %s", endpoint(space, r.to), m.describeListeners(r.to.Port())))
+		r.refuse(cm.RejectInvalidServiceID, errNoListener.Because(
+			"nobody listens on %s; %s", endpoint(space, r.to), m.describeListeners(r.to.Port())))
 	})
 }
 
@@ -86,17 +87,19 @@ func (r *request) stopWaiting() {
 	remove(r.port.manager.early, r.Request().Service, r)
 }
 
-// screen reads the addresses, and turns away what no listener could accept.
-func (r *request) screen() (cm.RejectReason, *diag.Failure) {
+// check reads the addresses, and rejects what no listener could accept.
+func (r *request) check() (cm.RejectReason, *diag.Failure) {
 	req, path, p := r.Request(), r.Path(), r.port
 	_, number, isIP := req.Service.Port()
 	if !isIP {
-		return cm.RejectInvalidServiceID, errBadRequest.Because("%v asks for service %v, which is not one of rdma_cm's", path.Dst, req.Service)
+		return cm.RejectInvalidServiceID, errBadRequest.Because(
+			"%v asks for service %v, which is not one of rdma_cm's", path.Dst, req.Service)
 	}
 	var header cm.IPHeader
 	var err error
 	if r.privateData, err = header.Decode(req.PrivateData); err != nil {
-		return cm.RejectConsumer, errBadRequest.Because("the private data from %v does not begin with rdma_cm's IP header", path.Dst)
+		return cm.RejectConsumer, errBadRequest.Because(
+			"the private data from %v does not begin with rdma_cm's IP header", path.Dst)
 	}
 	r.from, r.to = header.Src, netip.AddrPortFrom(header.Dst, number)
 
@@ -104,9 +107,11 @@ func (r *request) screen() (cm.RejectReason, *diag.Failure) {
 	byLoopback := header.Dst.IsLoopback() && p.Core().DeviceAt(path.Dst) != nil
 	switch {
 	case roce.GIDFromAddr(header.Dst) != path.Src && !byLoopback:
-		return cm.RejectInvalidGID, errBadRequest.Because("%v sent to GID %v a request for the address %v", path.Dst, path.Src, header.Dst)
+		return cm.RejectInvalidGID, errBadRequest.Because(
+			"%v sent to GID %v a request for the address %v", path.Dst, path.Src, header.Dst)
 	case path.MTU > p.MTU:
-		return cm.RejectInvalidMTU, errMTU.Because("%v asks for a path MTU of %v, and the active_mtu of %s at %v is %v", r.from, path.MTU, p.Name, path.Src, p.MTU)
+		return cm.RejectInvalidMTU, errMTU.Because("%v asks for a path MTU of %v, and the active_mtu of %s at %v is %v",
+			r.from, path.MTU, p.Name, path.Src, p.MTU)
 	}
 	return 0, nil
 }
@@ -117,8 +122,9 @@ func (r *request) refuse(reason cm.RejectReason, why *diag.Failure) {
 	r.Close()
 }
 
-func (id *ID) hears(r *request) bool {
-	return (id.port == nil || id.port == r.port) && covers(id.local.Addr(), id.options.v6Only, r.to.Addr())
+func (id *ID) listensFor(r *request) bool {
+	return id.state == listening && (id.port == nil || id.port == r.port) &&
+		covers(id.local.Addr(), id.options.v6Only, r.to.Addr())
 }
 
 // offer makes an ID of a request, if the listener has room for it.
@@ -130,17 +136,21 @@ func (id *ID) offer(r *request) {
 	}
 	switch {
 	case transport != id.qpType.Service():
-		r.refuse(cm.RejectInvalidTransport, errWrongType.Because("%v asks for %v, and the listener at %v is for %v QPs", r.from, transport, id.local, id.qpType))
+		r.refuse(cm.RejectInvalidTransport, errWrongType.Because(
+			"%v asks for %v, and the listener at %v is for %v QPs", r.from, transport, id.local, id.qpType))
 	case len(id.unclaimed) == id.backlog || len(m.ids) >= MaxIDs:
-		why := errBacklog.Because("%s has not read the %d requests that wait at %v", whose(id.PID), len(id.unclaimed), id.local)
-		r.port.Report(diag.Event{Kind: diag.PacketDrop, PID: id.PID, What: req.Kind.String(), Outcome: "dropped", Failure: why}, req)
+		why := errBacklog.Because(
+			"%s has not read the %d requests that wait at %v", diag.Whose(id.PID), len(id.unclaimed), id.local)
+		r.port.Report(
+			diag.Event{Kind: diag.PacketDrop, PID: id.PID, What: req.Kind.String(), Outcome: "dropped", Failure: why},
+			req)
 		r.Drop()
 	default:
 		child := m.newID(id.PID, id.space, id.qpType)
 		child.state, child.passive, child.listener = connected, true, id
 		child.port, child.local, child.peer = r.port, r.to, r.from
 		child.conn, child.path, child.hasRoute = r.Conn, r.Path(), true
-		r.Handle = child.hear
+		r.Handle = child.handleConnEvent
 		child.tellRequester(nil) // it may have found the backlog full before
 		id.unclaimed = append(id.unclaimed, child)
 

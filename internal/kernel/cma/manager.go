@@ -1,7 +1,15 @@
-// Package cma is rdma_cm: IDs, ports and listeners over the CM of each device.
-// It serves librdmacm, through package ucma, and the Go API alike.
+// Package cma is Linux's rdma_cm module, the connection manager abstraction: sockets for RDMA.
 //
-// Every caller holds the fabric's lock, and every handler runs under it.
+// InfiniBand's own connection manager (CM, package ibcm) knows only GIDs and service IDs.
+// rdma_cm puts IP addresses and port numbers on top. An ID is its socket: a server binds one
+// and listens, and a client resolves an address and a route and then connects. Each step
+// ends in an Event. rdma_cm moves no data, and no QP: it only tells the library which
+// attributes to give the QP, once the two ends have agreed on them.
+//
+// It serves librdmacm, through package ucma, and the Go API alike. Every caller holds the
+// fabric's lock, and every handler runs under it.
+//
+// Start with ID.ResolveAddr and ID.Connect, and for the other end ID.Listen and ID.Accept.
 package cma
 
 import (
@@ -34,22 +42,22 @@ type Manager struct {
 	dialing   map[uint64]*ID              // by the transaction ID of their request
 }
 
-// New serves the devices that f has.
-func New(f *ibcore.Core, random *rand.Rand) *Manager {
+// New serves the devices that core has.
+func New(core *ibcore.Core, random *rand.Rand) *Manager {
 	m := &Manager{
-		core: f, rand: random, ids: map[uint64]*ID{}, dialing: map[uint64]*ID{},
+		core: core, rand: random, ids: map[uint64]*ID{}, dialing: map[uint64]*ID{},
 		holders: map[cm.ServiceID][]*ID{}, early: map[cm.ServiceID][]*request{},
 	}
-	for _, d := range f.Devices() {
+	for _, d := range core.Devices() {
 		p := &port{Device: d, manager: m}
-		p.agent = ibcm.NewAgent(p, &f.Timers, random, p.incoming)
+		p.agent = ibcm.NewAgent(p, &core.Timers, random, p.incoming)
 		d.OnMAD = p.receive
 		m.ports = append(m.ports, p)
 	}
-	f.Changes.Subscribe(func(card *nic.Card) {
+	core.Changes.Subscribe(func(card *nic.Card) {
 		if p := m.ports[card.Index]; card.Failure() != nil && !p.removed {
 			p.removed = true
-			f.AfterCommit(func() { m.remove(p) })
+			core.AfterCommit(func() { m.remove(p) })
 		}
 	})
 	return m
@@ -73,15 +81,7 @@ func (m *Manager) sortedIDs() []*ID {
 	return slices.SortedFunc(maps.Values(m.ids), func(a, b *ID) int { return cmp.Compare(a.serial, b.serial) })
 }
 
-// Execute runs a call that is about no ID; see ibcore.Core.Execute.
-func (m *Manager) Execute(verb string, pid int, run func() error) error {
-	return m.core.Execute(ibcore.Call{Verb: verb, PID: pid}, run)
-}
-
-// report publishes what befell a connection.
+// report publishes the failure of a connection.
 func (m *Manager) report(call ibcore.Call, outcome string, why *diag.Failure) {
-	m.core.Publish(diag.Event{
-		Kind: diag.ConnectError, Device: call.Device, PID: call.PID, QPN: call.QPN,
-		What: call.Verb, Outcome: outcome, Failure: why,
-	})
+	m.core.Report(call, diag.ConnectError, outcome, why)
 }

@@ -15,11 +15,14 @@ func (id *ID) Join(group netip.Addr) (e Event, err error) {
 		case id.port == nil:
 			return id.outOfOrder("has a device, from rdma_bind_addr or rdma_resolve_addr")
 		case !id.Datagram():
-			return errBadArgument.Because("only a UD QP can join a group, and the ID is for %v; create it with RDMA_PS_UDP", id.qpType)
+			return errBadArgument.Because(
+				"only a UD QP can join a group, and the ID is for %v; create it with RDMA_PS_UDP", id.qpType)
 		case !group.IsMulticast():
 			return errBadArgument.Because("%v is not a multicast address", group)
 		}
-		path := cm.Path{Src: id.path.Src, Dst: roce.GIDFromAddr(group), HopLimit: defaultHopLimit, TrafficClass: id.options.tos}
+		path := cm.Path{
+			Src: id.path.Src, Dst: roce.GIDFromAddr(group), HopLimit: defaultHopLimit, TrafficClass: id.options.tos,
+		}
 		address, why := id.port.address(path)
 		if why != nil {
 			return why

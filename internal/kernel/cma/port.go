@@ -46,7 +46,8 @@ func (p *port) Report(e diag.Event, about *cm.Message) {
 	if e.Failure.Reason == ibcm.ErrMalformed {
 		p.Counters[diag.RcvErrors]++
 	}
-	if e.Device = p.Name; about != nil {
+	e.Device = p.Name
+	if about != nil {
 		if requester := p.manager.dialing[about.TID]; requester != nil {
 			requester.refusal, e.Echo = e.Failure, true
 		}

@@ -34,7 +34,8 @@ func (id *ID) QPAttr(to qp.State) (attr qp.Attr, mask qp.Mask, err error) {
 // addTerms fills in what the two ends have agreed.
 func (id *ID) addTerms(attr *qp.Attr) error {
 	t, complete := id.conn.Terms()
-	if attr.Access = qp.RemoteWrite; t.ResponderResources > 0 {
+	attr.Access = qp.RemoteWrite
+	if t.ResponderResources > 0 {
 		attr.Access = qp.RemoteAccess
 	}
 	if attr.State == qp.Init {

@@ -41,15 +41,19 @@ var (
 		Name: "cm_no_listener", Errno: syscall.ECONNREFUSED,
 		Fix: "start the server first, in the same `rxed run` or attached to the same daemon",
 	}
-	errNoRemoteListener = &diag.Reason{Name: errNoListener.Name, Errno: syscall.ECONNREFUSED, Fix: "check the port, and start the server first"}
-	errWrongType        = &diag.Reason{Name: "cm_wrong_qp_type", Errno: syscall.ECONNREFUSED}
-	errBadRequest       = &diag.Reason{Name: "cm_bad_request", Errno: syscall.ECONNREFUSED}
-	errMTU              = &diag.Reason{Name: "cm_mtu_mismatch", Errno: syscall.ECONNREFUSED, Fix: "give both sides the same --mtu"}
-	errUnanswered       = &diag.Reason{Name: "cm_request_abandoned", Errno: syscall.ECONNREFUSED}
-	errRejected         = &diag.Reason{Name: "cm_rejected", Errno: syscall.ECONNREFUSED}
-	errWithdrawn        = &diag.Reason{Name: "cm_request_withdrawn", Errno: syscall.ECONNREFUSED, Routine: true}
-	errTimeout          = &diag.Reason{Name: "cm_timeout", Errno: syscall.ETIMEDOUT}
-	errNoDREP           = &diag.Reason{
+	errNoRemoteListener = &diag.Reason{
+		Name: errNoListener.Name, Errno: syscall.ECONNREFUSED, Fix: "check the port, and start the server first",
+	}
+	errWrongType  = &diag.Reason{Name: "cm_wrong_qp_type", Errno: syscall.ECONNREFUSED}
+	errBadRequest = &diag.Reason{Name: "cm_bad_request", Errno: syscall.ECONNREFUSED}
+	errMTU        = &diag.Reason{
+		Name: "cm_mtu_mismatch", Errno: syscall.ECONNREFUSED, Fix: "give both sides the same --mtu",
+	}
+	errUnanswered = &diag.Reason{Name: "cm_request_abandoned", Errno: syscall.ECONNREFUSED}
+	errRejected   = &diag.Reason{Name: "cm_rejected", Errno: syscall.ECONNREFUSED}
+	errWithdrawn  = &diag.Reason{Name: "cm_request_withdrawn", Errno: syscall.ECONNREFUSED, Routine: true}
+	errTimeout    = &diag.Reason{Name: "cm_timeout", Errno: syscall.ETIMEDOUT}
+	errNoDREP     = &diag.Reason{
 		Name: "cm_disconnect_unanswered", Errno: syscall.ETIMEDOUT,
 		Fix: "the peer answers only when it calls rdma_disconnect or rdma_destroy_id",
 	}

@@ -38,7 +38,8 @@ func (id *ID) ResolveAddr(src, dst netip.AddrPort, timeout time.Duration) error 
 		case id.state > bound:
 			return id.outOfOrder("has resolved no address")
 		case src.Addr().Is4() != dst.Addr().Is4():
-			return errBadArgument.Because("the source %v and the destination %v are of different IP versions", src.Addr(), dst.Addr())
+			return errBadArgument.Because(
+				"the source %v and the destination %v are of different IP versions", src.Addr(), dst.Addr())
 		case id.state == idle:
 			if err := id.bind(src); err != nil {
 				return err
@@ -59,14 +60,15 @@ func (id *ID) resolve(timeout time.Duration) {
 	if there.port == nil {
 		there.gid = roce.GIDFromAddr(dst)
 	}
-	here, src := place{id.port, id.path.Src}, id.local.Addr()
+	here, src := portGID{id.port, id.path.Src}, id.local.Addr()
 	switch {
 	case !src.IsUnspecified():
 	case there.port != nil && (id.port == nil || id.port == there.port):
 		here, src = there, dst
 	default:
 		here = id.source(there.gid)
-		if src = here.gid.Addr(); dst.Is4In6() {
+		src = here.gid.Addr()
+		if dst.Is4In6() {
 			src = netip.AddrFrom16(here.gid)
 		}
 	}
@@ -77,7 +79,7 @@ func (id *ID) resolve(timeout time.Duration) {
 			id.raise(failure(AddrError, why))
 			return
 		}
-		id.settle(here)
+		id.attach(here)
 		id.state, id.local, id.path.Dst = addrResolved, netip.AddrPortFrom(src, id.local.Port()), there.gid
 		id.raise(Event{Type: AddrResolved})
 	}
@@ -85,9 +87,11 @@ func (id *ID) resolve(timeout time.Duration) {
 	outside := there.port == nil && !dst.IsMulticast()
 	switch {
 	case outside && m.core.Isolated():
-		finish(errNoLink.Because("no device has the address %v, and this fabric has no link to others: %s", dst, m.describeAddresses()))
+		finish(errNoLink.Because(
+			"no device has the address %v, and this fabric has no link to others: %s", dst, m.describeAddresses()))
 	case here.port == nil || here.gid.Is4() != there.gid.Is4() || here.port.Failure() != nil:
-		finish(errNoSource.Because("no working device has an address from which to reach %v: %s", dst, m.describeAddresses()))
+		finish(errNoSource.Because(
+			"no working device has an address from which to reach %v: %s", dst, m.describeAddresses()))
 	case outside:
 		id.findNeighbour(here, there.gid, timeout, finish)
 	default:
@@ -97,7 +101,7 @@ func (id *ID) resolve(timeout time.Duration) {
 
 // findNeighbour asks the link, which may take a while, and then calls finish
 // unless the ID has gone.
-func (id *ID) findNeighbour(here place, dst roce.GID, timeout time.Duration, finish func(*diag.Failure)) {
+func (id *ID) findNeighbour(here portGID, dst roce.GID, timeout time.Duration, finish func(*diag.Failure)) {
 	address, why := here.port.address(cm.Path{Src: here.gid, Dst: dst})
 	if why != nil {
 		finish(why)
@@ -105,8 +109,8 @@ func (id *ID) findNeighbour(here place, dst roce.GID, timeout time.Duration, fin
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	id.stopResolve = stop
-	f := id.manager.core
-	deadline := f.Timers.New(stop)
+	core := id.manager.core
+	deadline := core.Timers.New(stop)
 	if timeout > 0 {
 		deadline.Reset(timeout)
 	}
@@ -117,9 +121,10 @@ func (id *ID) findNeighbour(here place, dst roce.GID, timeout time.Duration, fin
 		if err != nil && !explained {
 			why = errUnresolved.Because("no neighbour answered for %v within %v", dst, timeout)
 		}
-		f.Lock()
-		defer f.Unlock()
-		if deadline.Stop(); id.state == resolving {
+		core.Lock()
+		defer core.Unlock()
+		deadline.Stop()
+		if id.state == resolving {
 			finish(why)
 		}
 	}()
@@ -151,7 +156,8 @@ func (id *ID) SetPath(path cm.Path) error {
 		case id.state != addrResolved:
 			return id.outOfOrder("has just resolved an address")
 		case !path.MTU.Valid() || path.MTU > id.port.MTU:
-			return errBadArgument.Because("the path's MTU is %v, and must be from 256 to the port's active_mtu of %v", path.MTU, id.port.MTU)
+			return errBadArgument.Because(
+				"the path's MTU is %v, and must be from 256 to the port's active_mtu of %v", path.MTU, id.port.MTU)
 		}
 		id.route(path)
 		return nil

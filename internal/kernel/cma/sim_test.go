@@ -87,7 +87,9 @@ func simulate(t *testing.T, seed uint64) []byte {
 	random := rand.New(rand.NewPCG(seed, 0))
 	var capture bytes.Buffer
 	config := rxe.Config{Seed: seed, Capture: &capture}
-	for _, spec := range []string{"drop,rate=%f", "duplicate,rate=%f", "reorder,rate=%f", "corrupt,rate=%f", "delay,time=30ms,rate=%f"} {
+	for _, spec := range []string{
+		"drop,rate=%f", "duplicate,rate=%f", "reorder,rate=%f", "corrupt,rate=%f", "delay,time=30ms,rate=%f",
+	} {
 		fault, err := rxe.ParseFault(fmt.Sprintf(spec, 0.001+0.06*random.Float64()))
 		require.NoError(t, err)
 		config.Faults = append(config.Faults, fault)
@@ -195,7 +197,8 @@ func (p *program) doomed() bool { return p.plan() == clientDies+plan(p.side) }
 
 func (p *program) receive() {
 	require.EqualValues(p.t, p.index, p.inbox.Bytes()[0])
-	if p.history += "M"; p.side == 1 {
+	p.history += "M"
+	if p.side == 1 {
 		p.send()
 		return
 	}
@@ -219,7 +222,8 @@ func (p *program) hear(event cma.Event) {
 }
 
 func (p *program) finish() {
-	if p.done = true; p.doomed() {
+	p.done = true
+	if p.doomed() {
 		p.history += "X"
 	}
 	p.Close()

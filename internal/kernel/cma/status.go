@@ -22,14 +22,15 @@ type ListenerStatus struct {
 	Backlog Backlog    `json:"backlog"`
 }
 
-// Listeners returns those that hear requests on d, oldest first. One at a
+// Listeners returns those that handleConnEvent requests on d, oldest first. One at a
 // wildcard address is on every device.
 func (m *Manager) Listeners(d *ibcore.Device) []ListenerStatus {
 	listeners := []ListenerStatus{}
 	for _, id := range m.listening {
 		if id.port == nil || id.port.Device == d {
 			backlog := Backlog{Used: len(id.unclaimed), Size: id.backlog}
-			listeners = append(listeners, ListenerStatus{id.local.Addr(), id.local.Port(), id.space.String(), id.PID, backlog})
+			listeners = append(listeners,
+				ListenerStatus{id.local.Addr(), id.local.Port(), id.space.String(), id.PID, backlog})
 		}
 	}
 	return listeners

@@ -20,7 +20,7 @@ type Request struct {
 	cm.Params
 }
 
-// Connect sends a request. handle hears what becomes of it.
+// Connect sends a request. handle is told what becomes of it.
 func (a *Agent) Connect(r Request, handle func(Event)) (*Conn, error) {
 	kind := cm.REQ
 	if r.Transport == roce.UD {
@@ -39,7 +39,7 @@ func (a *Agent) Connect(r Request, handle func(Event)) (*Conn, error) {
 	}
 	c.terms.ResponderResources, c.terms.InitiatorDepth = r.ResponderResources, r.InitiatorDepth
 	c.terms.RetryCount = c.request.RetryCount
-	c.ask(c.request, reqSent)
+	c.sendAndWait(c.request, reqSent)
 	return c, nil
 }
 
@@ -60,7 +60,7 @@ func (c *Conn) receiveREP(m *cm.Message) {
 			c.notify(Rejected, c.last)
 			return
 		}
-		c.learn(m)
+		c.takePeerTerms(m)
 		c.enter(repReceived)
 		c.notify(Replied, m)
 	case c.state == repReceived:
@@ -72,8 +72,8 @@ func (c *Conn) receiveREP(m *cm.Message) {
 	}
 }
 
-// learn takes the peer's side of the terms from its REQ or REP.
-func (c *Conn) learn(m *cm.Message) {
+// takePeerTerms takes the peer's side of the terms from its REQ or REP.
+func (c *Conn) takePeerTerms(m *cm.Message) {
 	t := &c.terms
 	t.PeerQPN, t.SendPSN, t.RNRRetryCount = c.peerQP.qpn, m.PSN, m.RNRRetryCount
 	t.ResponderResources, t.InitiatorDepth = m.InitiatorDepth, m.ResponderResources
@@ -89,7 +89,8 @@ func (c *Conn) claimPeerQP(m *cm.Message) bool {
 		a.byPeerQP[c.peerQP] = c
 		return true
 	}
-	a.rejected(m, cm.RejectStale, ErrStale.Because("QP %v of %v already has a connection, which is %v", c.peerQP.qpn, c.peer, old.state))
+	a.rejected(m, cm.RejectStale, ErrStale.Because(
+		"QP %v of %v already has a connection, which is %v", c.peerQP.qpn, c.peer, old.state))
 	old.Disconnect()
 	return false
 }
@@ -100,6 +101,6 @@ func (c *Conn) Confirm() error {
 		return c.WrongState()
 	}
 	c.enter(established)
-	c.say(c.message(cm.RTU))
+	c.sendAndKeep(c.message(cm.RTU))
 	return nil
 }

@@ -1,8 +1,23 @@
-// Package ibcm is the InfiniBand communication manager: the state machines that
-// set up and take down connections, and that resolve datagram services (SIDR).
+// Package ibcm is the communication manager (CM) of the InfiniBand specification's chapter 12,
+// and Linux's ib_cm module.
 //
-// It owns no goroutine, socket or clock. Everything here belongs to whoever
-// holds the timer queue.
+// Two queue pairs (QPs) can talk only once each knows the other's number and first packet
+// sequence number. The CMs of their ports swap those in management datagrams (MADs), which
+// go to the well-known QP 1:
+//
+//	active end                     passive end
+//	REQ  (request)         ->
+//	                       <-      REP (reply), REJ (reject), or MRA (keep waiting)
+//	RTU  (ready to use)    ->
+//	DREQ (disconnect)      ->      from either end
+//	                       <-      DREP
+//
+// Datagram QPs have no connection, and only ask which QP offers a service: service ID
+// resolution (SIDR), with a SIDR_REQ and a SIDR_REP. MADs can be lost, so each end resends
+// until it is answered, and recognises duplicates.
+//
+// The package owns no goroutine, socket or clock. Everything here belongs to whoever holds
+// the timer queue. Start with Agent.Connect, and then Agent.Receive.
 package ibcm
 
 import (
@@ -92,9 +107,11 @@ func (a *Agent) Receive(back cm.Path, mad []byte) {
 	case errors.Is(err, cm.ErrNotCM):
 		a.dropped("MAD", ErrUnsupported.Because("%v sent a management datagram that is not for the CM", back.Dst))
 	case errors.Is(err, cm.ErrKind):
-		a.dropped("MAD", ErrUnsupported.Because("%v sent CM attribute %#x, which is not served", back.Dst, uint16(m.Kind)))
+		a.dropped("MAD", ErrUnsupported.Because(
+			"%v sent CM attribute %#x, which is not served", back.Dst, uint16(m.Kind)))
 	case err != nil:
-		a.dropped("MAD", ErrMalformed.Because("%v sent a CM datagram of %d bytes with a wrong length, version or method", back.Dst, len(mad)))
+		a.dropped("MAD", ErrMalformed.Because(
+			"%v sent a CM datagram of %d bytes with a wrong length, version or method", back.Dst, len(mad)))
 	case m.Kind == cm.REQ || m.Kind == cm.SIDRReq:
 		a.receiveRequest(back, m)
 	default:
@@ -127,7 +144,8 @@ func (a *Agent) receiveStray(back cm.Path, m *cm.Message) {
 	case cm.REP:
 		a.send(back, rejection(m, cm.RejectInvalidCommID))
 	}
-	a.dropped(m.Kind.String(), ErrLate.Because("%v sent a %v for connection %#x, which is not known", back.Dst, m.Kind, m.RemoteID))
+	a.dropped(m.Kind.String(), ErrLate.Because(
+		"%v sent a %v for connection %#x, which is not known", back.Dst, m.Kind, m.RemoteID))
 }
 
 // answer returns a reply to m on behalf of no connection.
@@ -156,7 +174,9 @@ func (a *Agent) rejected(m *cm.Message, reason cm.RejectReason, why *diag.Failur
 
 // Refusal returns the event for a message that this port rejects.
 func Refusal(m *cm.Message, reason cm.RejectReason, why *diag.Failure) diag.Event {
-	return diag.Event{Kind: diag.ConnectError, What: m.Kind.String(), Outcome: "rejected: " + reason.String(), Failure: why}
+	return diag.Event{
+		Kind: diag.ConnectError, What: m.Kind.String(), Outcome: "rejected: " + reason.String(), Failure: why,
+	}
 }
 
 func (a *Agent) newConn(peer roce.GID, path cm.Path) *Conn {

@@ -144,8 +144,8 @@ func (c *Conn) send(m *cm.Message) {
 	c.agent.send(path, m)
 }
 
-// say sends m, and keeps it for sending again.
-func (c *Conn) say(m *cm.Message) {
+// sendAndKeep sends m, and keeps it for sending again.
+func (c *Conn) sendAndKeep(m *cm.Message) {
 	c.last = m
 	c.send(m)
 }
@@ -178,7 +178,8 @@ func (c *Conn) receive(m *cm.Message) {
 }
 
 func (c *Conn) ignore(m *cm.Message) {
-	c.agent.dropped(m.Kind.String(), ErrLate.Because("%v sent a %v for connection %#x, which is %v", c.peer, m.Kind, c.localID, c.state))
+	c.agent.dropped(m.Kind.String(), ErrLate.Because(
+		"%v sent a %v for connection %#x, which is %v", c.peer, m.Kind, c.localID, c.state))
 }
 
 // Close ends the connection from whatever state it is in, and gives no more
@@ -216,7 +217,8 @@ func (c *Conn) giveUp() {
 
 func checkPrivateData(kind cm.Kind, data []byte) error {
 	if len(data) > kind.PrivateDataLen() {
-		return ErrPrivateData.Because("%d bytes of private data, and a %v holds %d", len(data), kind, kind.PrivateDataLen())
+		return ErrPrivateData.Because(
+			"%d bytes of private data, and a %v holds %d", len(data), kind, kind.PrivateDataLen())
 	}
 	return nil
 }

@@ -70,7 +70,7 @@ func TestLostRTUIsReplaced(t *testing.T) {
 		n, _, passive := start(t)
 		assert.True(t, passive.DataArrived())
 		assert.False(t, passive.DataArrived())
-		n.run(Patience())
+		n.run(GiveUpAfter())
 		assert.Equal(t, []EventKind{Established}, passive.events)
 		assert.Equal(t, []cm.Kind{cm.REQ, cm.REP, cm.RTU}, n.kinds())
 	})
@@ -88,7 +88,7 @@ func TestSilentPeerIsUnreachableAfterTheScaledTimeout(t *testing.T) {
 		n.scale = scale
 		n.cut()
 		active := n.dial(n.request(0x11))
-		n.run(n.client.Scale(Patience()) - time.Microsecond)
+		n.run(n.client.Scale(GiveUpAfter()) - time.Microsecond)
 		assert.Empty(t, active.events)
 		assert.GreaterOrEqual(t, len(n.sent), maxRetries+1)
 		assert.Less(t, len(n.sent), 2*maxRetries)
@@ -102,11 +102,11 @@ func TestMRAOutlastsTheTimeout(t *testing.T) {
 	n := newNetwork(t, 1)
 	active := n.dial(n.request(0x11))
 	active.react = nil
-	n.run(5 * Patience())
+	n.run(5 * GiveUpAfter())
 	require.Len(t, n.server.requests, 1)
 	passive := n.server.requests[0]
 	require.NoError(t, passive.Accept(cm.Params{QPN: 0x22}))
-	n.run(5 * Patience())
+	n.run(5 * GiveUpAfter())
 	require.NoError(t, active.Confirm())
 	n.settle()
 	assert.Equal(t, []EventKind{Replied}, active.events)
@@ -190,7 +190,7 @@ func TestDisconnect(t *testing.T) {
 		active, _ := n.connect(0x11)
 		n.cut()
 		active.Disconnect()
-		n.run(Patience())
+		n.run(GiveUpAfter())
 		assert.Equal(t, full[:1], active.events)
 		assert.Nil(t, active.last.Message)
 	})
@@ -254,7 +254,9 @@ func TestUnservableRequestIsRejectedAtTheDoor(t *testing.T) {
 func TestThirdPartyCannotDisconnect(t *testing.T) {
 	n := newNetwork(t, 1)
 	active, passive := n.connect(0x11)
-	dreq := cm.Message{Kind: cm.DREQ, LocalID: active.localID, RemoteID: passive.localID, Params: cm.Params{QPN: passive.localQPN}}
+	dreq := cm.Message{
+		Kind: cm.DREQ, LocalID: active.localID, RemoteID: passive.localID, Params: cm.Params{QPN: passive.localQPN},
+	}
 	back := passive.Path()
 	back.Dst[15] = 99
 	n.server.Receive(back, dreq.Append(nil))

@@ -2,15 +2,15 @@ package ibcm
 
 import "github.com/rxed/rxed/cm"
 
-// Disconnect sends a DREQ, or answers the peer's. As on Linux, the peer hears
-// nothing of its DREQ until this end calls Disconnect or Close. In any other
+// Disconnect sends a DREQ, or answers the peer's. As on Linux, the peer gets
+// no answer to its DREQ until this end calls Disconnect or Close. In any other
 // state it does nothing.
 func (c *Conn) Disconnect() {
 	switch c.state {
 	case established:
 		dreq := c.message(cm.DREQ)
 		dreq.TID, dreq.QPN = c.newTID(), c.terms.PeerQPN
-		c.ask(dreq, dreqSent)
+		c.sendAndWait(dreq, dreqSent)
 	case dreqReceived:
 		c.send(c.last)
 		c.enterTimeWait()
@@ -28,7 +28,7 @@ func (c *Conn) receiveDREQ(m *cm.Message) {
 		return
 	}
 	// Only an established peer sends a DREQ, so it stands in for a lost RTU.
-	// The owner may disconnect or close on hearing that.
+	// The owner may disconnect or close when it is told of that.
 	c.DataArrived()
 
 	switch c.state {

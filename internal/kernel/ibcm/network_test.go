@@ -110,7 +110,8 @@ func (n *network) lose(kinds ...cm.Kind) {
 		left[k]++
 	}
 	n.fate = func(m *cm.Message) []time.Duration {
-		if left[m.Kind]--; left[m.Kind] >= 0 {
+		left[m.Kind]--
+		if left[m.Kind] >= 0 {
 			return nil
 		}
 		return []time.Duration{latency}
@@ -142,7 +143,8 @@ func (n *network) request(qpn roce.QPN) Request {
 	return Request{
 		Service: cm.SpaceTCP.Service(7471),
 		Path: cm.Path{
-			Src: n.client.gid, Dst: n.server.gid, PKey: roce.DefaultPKey, MTU: roce.MTU1024, HopLimit: 64, AckTimeout: 18,
+			Src: n.client.gid, Dst: n.server.gid, PKey: roce.DefaultPKey, MTU: roce.MTU1024,
+			HopLimit: 64, AckTimeout: 18,
 		},
 		Params: cm.Params{QPN: qpn},
 	}

@@ -16,7 +16,7 @@ func (a *Agent) receiveRequest(back cm.Path, m *cm.Message) {
 	}
 	path := back
 	if m.Kind == cm.REQ {
-		if reason, why := a.screen(m); why != nil {
+		if reason, why := a.checkREQ(m); why != nil {
 			a.send(back, rejection(m, reason))
 			a.rejected(m, reason, why)
 			return
@@ -24,7 +24,8 @@ func (a *Agent) receiveRequest(back cm.Path, m *cm.Message) {
 		path = m.Path.Reverse()
 	}
 	if a.halfOpen == MaxHalfOpen {
-		a.dropped(m.Kind.String(), ErrHalfOpen.Because("%d requests are already half open; %v will have to ask again", MaxHalfOpen, back.Dst))
+		a.dropped(m.Kind.String(), ErrHalfOpen.Because(
+			"%d requests are already half open; %v will have to ask again", MaxHalfOpen, back.Dst))
 		return
 	}
 
@@ -38,26 +39,30 @@ func (a *Agent) receiveRequest(back cm.Path, m *cm.Message) {
 			c.Close()
 			return
 		}
-		c.learn(m)
+		c.takePeerTerms(m)
 		c.terms.RetryCount = m.RetryCount
 	}
 	a.incoming(c)
 }
 
-// screen turns away a REQ that no QP of this port could serve. Whatever passes
+// checkREQ rejects a REQ that no QP of this port could serve. Whatever passes
 // has a path that later code can use as it is.
-func (a *Agent) screen(m *cm.Message) (cm.RejectReason, *diag.Failure) {
+func (a *Agent) checkREQ(m *cm.Message) (cm.RejectReason, *diag.Failure) {
 	switch p := m.Path; {
 	case !a.port.Has(p.Dst):
-		return cm.RejectInvalidGID, ErrBadPath.Because("the request is for GID %v, which is not in this port's table", p.Dst)
+		return cm.RejectInvalidGID, ErrBadPath.Because(
+			"the request is for GID %v, which is not in this port's table", p.Dst)
 	case p.Src.Is4() != p.Dst.Is4() || p.Src.IsMulticast() || p.Src.Addr().IsUnspecified():
 		return cm.RejectInvalidGID, ErrBadPath.Because("no packet can go from GID %v back to %v", p.Dst, p.Src)
 	case !a.port.HasPartition(p.PKey):
-		return cm.RejectInvalidGID, ErrBadPath.Because("%v asks for P_Key %v, which matches none of this port's", p.Src, p.PKey)
+		return cm.RejectInvalidGID, ErrBadPath.Because(
+			"%v asks for P_Key %v, which matches none of this port's", p.Src, p.PKey)
 	case !p.MTU.Valid():
-		return cm.RejectInvalidMTU, ErrBadPath.Because("%v asks for path MTU code %d, and only 1 to 5 exist", p.Src, uint8(p.MTU))
+		return cm.RejectInvalidMTU, ErrBadPath.Because(
+			"%v asks for path MTU code %d, and only 1 to 5 exist", p.Src, uint8(p.MTU))
 	case m.Transport != roce.RC && m.Transport != roce.UC && m.Transport != roce.XRC:
-		return cm.RejectInvalidTransport, ErrTransport.Because("%v asks for a transport other than RC, UC or XRC", p.Src)
+		return cm.RejectInvalidTransport, ErrTransport.Because(
+			"%v asks for a transport other than RC, UC or XRC", p.Src)
 	}
 	return 0, nil
 }
@@ -84,7 +89,7 @@ func (c *Conn) Accept(p cm.Params) error {
 		return err
 	}
 	if c.datagram() {
-		c.conclude(c.sidrReply(cm.SIDROK, p))
+		c.sendFinal(c.sidrReply(cm.SIDROK, p))
 		return nil
 	}
 	c.localQPN = p.QPN
@@ -94,7 +99,7 @@ func (c *Conn) Accept(p cm.Params) error {
 	if c.request.Transport == roce.XRC {
 		rep.XRCQPN, rep.QPN, rep.SRQ = p.QPN, 0, true
 	}
-	c.ask(rep, repSent)
+	c.sendAndWait(rep, repSent)
 	return nil
 }
 
@@ -131,7 +136,7 @@ func (c *Conn) refuse(reason cm.RejectReason, privateData []byte) {
 		if reason == cm.RejectInvalidServiceID {
 			status = cm.SIDRUnsupported
 		}
-		c.conclude(c.sidrReply(status, cm.Params{PrivateData: privateData}))
+		c.sendFinal(c.sidrReply(status, cm.Params{PrivateData: privateData}))
 		return
 	}
 	rej := c.message(cm.REJ)
@@ -139,18 +144,18 @@ func (c *Conn) refuse(reason cm.RejectReason, privateData []byte) {
 	switch c.state {
 	case reqReceived:
 		rej.Answers = cm.REQ
-		c.conclude(rej)
+		c.sendFinal(rej)
 	case repSent:
 		// A peer that has confirmed our REP waits for nothing, and so would
 		// never ask again for a lost REJ.
-		c.ask(rej, answered)
+		c.sendAndWait(rej, answered)
 	default:
 		rej.Answers = cm.REP
-		c.conclude(rej)
+		c.sendFinal(rej)
 	}
 }
 
-// Drop forgets a request without a word, so that its sender tries again.
+// Drop forgets a request and sends nothing, so that its sender tries again.
 func (c *Conn) Drop() {
 	if c.state == reqReceived {
 		c.enter(closed)
@@ -158,7 +163,7 @@ func (c *Conn) Drop() {
 }
 
 // DataArrived tells the passive end that its QP has received a packet, which
-// proves as well as the RTU that the REP arrived. It reports whether that is news.
+// proves as well as the RTU that the REP arrived. It reports whether that established the connection.
 func (c *Conn) DataArrived() bool {
 	if c.state != repSent {
 		return false

@@ -6,7 +6,7 @@ import (
 	"github.com/rxed/rxed/internal/diag"
 )
 
-// Why a datagram is dropped or a request rejected at the door.
+// Why a datagram is dropped or a request rejected before any listener sees it.
 var (
 	ErrMalformed   = &diag.Reason{Name: "cm_malformed"}
 	ErrUnsupported = &diag.Reason{Name: "cm_unsupported_mad", Routine: true}

@@ -83,7 +83,7 @@ func simulate(t *testing.T, seed uint64) {
 		s.plans[i] = plan(s.rand.IntN(int(plans)))
 		s.soon(func() { s.call(i) })
 	}
-	s.run(10 * Patience())
+	s.run(10 * GiveUpAfter())
 
 	for i, plan := range s.plans {
 		for side, e := range []*end{s.active[i], s.passive[i]} {
@@ -91,7 +91,8 @@ func simulate(t *testing.T, seed uint64) {
 				require.Equal(t, clientIsKilled, plan, "request %d never arrived", i)
 				continue
 			}
-			require.Regexp(t, "^("+outcomes[plan][side]+")$", letters(e.events), "plan %d, side %d of connection %d", plan, side, i)
+			require.Regexp(t, "^("+outcomes[plan][side]+")$", letters(e.events), "plan %d, side %d of connection %d",
+				plan, side, i)
 			e.Close()
 		}
 	}
@@ -141,7 +142,8 @@ func (s *simulation) serve(e *end) {
 		case Established:
 			mine, theirs := e.terms, s.active[i].terms
 			require.Equal(s.t, [2]roce.PSN{mine.SendPSN, mine.RecvPSN}, [2]roce.PSN{theirs.RecvPSN, theirs.SendPSN})
-			require.Equal(s.t, [2]roce.QPN{roce.QPN(0x100 + i), roce.QPN(0x200 + i)}, [2]roce.QPN{mine.PeerQPN, theirs.PeerQPN})
+			require.Equal(s.t, [2]roce.QPN{roce.QPN(0x100 + i), roce.QPN(0x200 + i)},
+				[2]roce.QPN{mine.PeerQPN, theirs.PeerQPN})
 			if plan == serverHangsUp || plan == bothHangUp {
 				s.soon(e.Disconnect)
 			}

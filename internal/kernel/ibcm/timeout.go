@@ -24,9 +24,9 @@ const (
 	firstResendLossy = 4 * time.Millisecond
 )
 
-// Patience returns how long a request goes unanswered before it fails, on a
+// GiveUpAfter returns how long a request goes unanswered before it fails, on a
 // fabric whose time is not scaled.
-func Patience() time.Duration { return responseTimeout.Duration() * (maxRetries + 1) }
+func GiveUpAfter() time.Duration { return responseTimeout.Duration() * (maxRetries + 1) }
 
 // timeout returns how long the request says that this end is to wait for each answer.
 func (c *Conn) timeout() time.Duration {
@@ -34,18 +34,18 @@ func (c *Conn) timeout() time.Duration {
 	if c.passive && !c.datagram() {
 		t = c.request.ConfirmTimeout
 	}
-	return c.agent.lasting(t)
+	return c.agent.duration(t)
 }
 
-// lasting returns how long a timeout lasts here. The peer chooses most of them,
+// duration returns how long a timeout lasts here. The peer chooses most of them,
 // and must neither make us resend in a storm nor pin our state for hours.
-func (a *Agent) lasting(t roce.Timeout) time.Duration {
+func (a *Agent) duration(t roce.Timeout) time.Duration {
 	const shortest roce.Timeout = 14 // 67 ms
 	return a.port.Scale(min(max(t, shortest), serviceTimeout).Duration())
 }
 
-// Patience returns how long either end goes on asking.
-func (c *Conn) Patience() time.Duration {
+// GiveUpAfter returns how long either end goes on resending.
+func (c *Conn) GiveUpAfter() time.Duration {
 	retries := c.request.MaxRetries
 	if c.datagram() {
 		retries = maxRetries
@@ -53,11 +53,12 @@ func (c *Conn) Patience() time.Duration {
 	return c.timeout() * time.Duration(retries+1)
 }
 
-// ask sends m and enters a state that waits for the answer.
-func (c *Conn) ask(m *cm.Message, waiting state) {
+// sendAndWait sends m and enters a state that waits for the answer.
+func (c *Conn) sendAndWait(m *cm.Message, waiting state) {
 	c.enter(waiting)
-	c.deadline.Reset(c.Patience())
-	if c.last, c.interval = m, firstResend; c.agent.port.Lossy() {
+	c.deadline.Reset(c.GiveUpAfter())
+	c.last, c.interval = m, firstResend
+	if c.agent.port.Lossy() {
 		c.interval = firstResendLossy
 	}
 	c.resendNow()
@@ -78,7 +79,7 @@ func (c *Conn) receiveMRA(m *cm.Message) {
 		c.ignore(m)
 		return
 	}
-	c.deadline.Reset(c.agent.lasting(m.ResponseTimeout) + c.Patience())
+	c.deadline.Reset(c.agent.duration(m.ResponseTimeout) + c.GiveUpAfter())
 }
 
 func (c *Conn) sendMRA(answers cm.Kind) {
@@ -87,8 +88,8 @@ func (c *Conn) sendMRA(answers cm.Kind) {
 	c.send(mra)
 }
 
-// conclude sends our last word, and stays to repeat it should it be lost.
-func (c *Conn) conclude(m *cm.Message) {
+// sendFinal sends a REJ or a SIDR_REP, which has no answer, and stays to repeat it should it be lost.
+func (c *Conn) sendFinal(m *cm.Message) {
 	c.enter(answered)
 	c.last = m
 	c.repeatAnswer()
@@ -96,12 +97,12 @@ func (c *Conn) conclude(m *cm.Message) {
 
 func (c *Conn) repeatAnswer() {
 	c.send(c.last)
-	c.deadline.Reset(c.Patience())
+	c.deadline.Reset(c.GiveUpAfter())
 }
 
 func (c *Conn) enterTimeWait() {
 	c.enter(timeWait)
-	c.deadline.Reset(c.agent.lasting(c.terms.Path.AckTimeout))
+	c.deadline.Reset(c.agent.duration(c.terms.Path.AckTimeout))
 }
 
 func (c *Conn) expire() {

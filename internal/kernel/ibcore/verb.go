@@ -8,7 +8,11 @@ import (
 	"github.com/rxed/rxed/roce"
 )
 
-var errClosed = &diag.Reason{Name: "context_closed", Errno: syscall.EIO, Routine: true}
+var (
+	errClosed       = &diag.Reason{Name: "context_closed", Errno: syscall.EIO, Routine: true}
+	errCallerGone   = &diag.Reason{Name: "caller_gone", Errno: syscall.ESRCH, Routine: true}
+	errCMCallerGone = &diag.Reason{Name: "cm_caller_gone", Errno: syscall.ESRCH, Routine: true}
+)
 
 // Call is one use of a verb, or of rdma_cm.
 type Call struct {
@@ -16,6 +20,9 @@ type Call struct {
 	Device string
 	PID    int
 	QPN    roce.QPN // 0 where no QP is concerned
+	CM     bool     // it is a call of rdma_cm
+	// Dying, if set, reports whether the calling process is ending.
+	Dying func() bool
 }
 
 // Execute runs a verb where traces and fault rules see it, and reports its
@@ -41,20 +48,37 @@ func (k *Core) Execute(call Call, run func() error) (err error) {
 // ReportRefusal publishes the failure of a call, if err is a *diag.Failure.
 func (k *Core) ReportRefusal(call Call, err error) {
 	if failure, ok := errors.AsType[*diag.Failure](err); ok {
-		k.Publish(diag.Event{
-			Kind: diag.VerbRefused, Device: call.Device, PID: call.PID, QPN: call.QPN,
-			What: call.Verb, Outcome: diag.ErrnoName(diag.Errno(err)), Failure: failure,
-		})
+		k.Report(call, diag.VerbRefused, diag.ErrnoName(diag.Errno(err)), failure)
 	}
 }
 
+// Report publishes what went wrong with a call. A process that is ending loses its memory
+// and its files one by one, and what that does to its last calls is no fault of its own.
+func (k *Core) Report(call Call, kind diag.Kind, outcome string, why *diag.Failure) {
+	if !why.Reason.Routine && call.Dying != nil && call.Dying() {
+		reason := errCallerGone
+		if call.CM {
+			reason = errCMCallerGone
+		}
+		why = reason.Because("the process ended during the call")
+	}
+	k.Publish(diag.Event{
+		Kind: kind, Device: call.Device, PID: call.PID, QPN: call.QPN, What: call.Verb, Outcome: outcome, Failure: why,
+	})
+}
+
+// Call describes a verb of c's.
+func (c *Context) Call(verb string, qpn roce.QPN) Call {
+	return Call{Verb: verb, Device: c.Device.Name, PID: c.PID, QPN: qpn}
+}
+
 // Do takes the lock and executes a verb of c's.
-func (c *Context) Do(verb string, qpn roce.QPN, run func() error) error {
+func (c *Context) Do(call Call, run func() error) error {
 	k := c.Device.core
 	k.Lock()
 	defer k.Unlock()
 	if c.owner.Closing {
 		return errClosed.Because("the context on %s has been closed", c.Device.Name)
 	}
-	return k.Execute(Call{verb, c.Device.Name, c.PID, qpn}, run)
+	return k.Execute(call, run)
 }

@@ -64,7 +64,8 @@ func (r *request) parseSockaddr(b []byte) (netip.AddrPort, error) {
 		sin := codec.Decode[abi.SockaddrIn6](b)
 		return netip.AddrPortFrom(netip.AddrFrom16(sin.Addr), binary.BigEndian.Uint16(sin.Port[:])), nil
 	default:
-		return netip.AddrPort{}, r.refuse(errFamily.Because("the address is of family %d, and only AF_INET and AF_INET6 are served", family))
+		return netip.AddrPort{}, r.refuse(errFamily.Because(
+			"the address is of family %d, and only AF_INET and AF_INET6 are served", family))
 	}
 }
 

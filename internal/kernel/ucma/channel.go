@@ -12,7 +12,7 @@ import (
 // A channel is one opening of the node: an rdma_event_channel.
 type channel struct {
 	*driver
-	bell   *bell
+	pipe   *eventPipe
 	ids    map[uint32]*cmID
 	groups map[uint32]*group
 	events list.List // of *event
@@ -56,7 +56,7 @@ type event struct {
 func (c *channel) adopt(id *cma.ID, handle uint32, uid uint64) *cmID {
 	held := &cmID{source: source{handle: handle, uid: uid}, ID: id, channel: c}
 	c.ids[handle] = held
-	id.Reap = func() { held.channel.reap() }
+	id.CloseIfAbandoned = func() { held.channel.releaseIfClosed() }
 	id.Handle = func(e cma.Event) {
 		// Until it accepts a request, the library has no name for its events.
 		if held.uid != 0 {
@@ -68,10 +68,11 @@ func (c *channel) adopt(id *cma.ID, handle uint32, uid uint64) *cmID {
 
 func (c *channel) post(e *event) {
 	element := c.events.PushBack(e)
-	if e.id.unread = append(e.id.unread, element); e.group != nil {
+	e.id.unread = append(e.id.unread, element)
+	if e.group != nil {
 		e.group.unread = element
 	}
-	c.bell.ring()
+	c.pipe.signal()
 	c.wake()
 }
 
@@ -83,7 +84,7 @@ func (c *channel) wake() {
 }
 
 // take removes an event from the queue. The channel stops being readable before
-// the program hears so, or it would poll, and then block.
+// the program gets the event, or it would poll, and then block.
 func (c *channel) take(element *list.Element) *event {
 	e := c.events.Remove(element).(*event)
 	if i := slices.Index(e.id.unread, element); i == 0 {
@@ -95,7 +96,7 @@ func (c *channel) take(element *list.Element) *event {
 		e.group.unread = nil
 	}
 	if c.events.Len() == 0 {
-		c.bell.silence()
+		c.pipe.drain()
 	}
 	return e
 }
@@ -119,10 +120,10 @@ func (r *request) checkRoom() error {
 	return nil
 }
 
-// reap releases the channel now if the program has closed it. Linux does that
+// releaseIfClosed releases the channel now if the program has closed it. Linux does that
 // within close(2), so the next call may count on it.
-func (c *channel) reap() {
-	if !c.gone && c.bell.hungUp() {
+func (c *channel) releaseIfClosed() {
+	if !c.gone && c.pipe.hungUp() {
 		c.release()
 	}
 }
@@ -137,8 +138,8 @@ func (c *channel) release() {
 	}
 	c.ids, c.groups = nil, nil
 	c.events.Init()
-	delete(c.channels, c.bell.id)
-	c.bell.stop()
+	delete(c.channels, c.pipe.id)
+	c.pipe.stop()
 	close(c.released)
 }
 
@@ -147,7 +148,7 @@ func (c *channel) Released() <-chan struct{} { return c.released }
 func (c *channel) Close() {
 	c.core.Lock()
 	defer c.core.Unlock()
-	c.reap()
+	c.releaseIfClosed()
 	c.failed = c.failed || !c.gone
 	c.release()
 	c.wake()

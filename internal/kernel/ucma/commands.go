@@ -63,7 +63,8 @@ func serve[Cmd any](verb string, room int, run func(*request, *Cmd) error) comma
 		case len(r.body) < size:
 			return r.refuse(errMalformed.Because("the command has %d bytes, and needs %d", len(r.body), size))
 		case int(r.header.Out) < room:
-			return r.refuse(errNoRoom.Because("the command leaves %d bytes for its response, which needs %d", r.header.Out, room))
+			return r.refuse(errNoRoom.Because(
+				"the command leaves %d bytes for its response, which needs %d", r.header.Out, room))
 		}
 		return run(r, &cmd)
 	}}

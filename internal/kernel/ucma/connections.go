@@ -57,7 +57,8 @@ func reject(r *request, cmd *abi.CMRejectCmd) error {
 func notify(r *request, cmd *abi.CMNotifyCmd) error {
 	return r.withID(cmd.ID, func(id *cmID) error {
 		if cmd.Event != abi.CMNotifyEstablished {
-			return r.refuse(errMalformed.Because("the event is %d, and RoCE has only IBV_EVENT_COMM_EST to tell of", cmd.Event))
+			return r.refuse(errMalformed.Because(
+				"the event is %d, and RoCE has only IBV_EVENT_COMM_EST to tell of", cmd.Event))
 		}
 		return id.Notify()
 	})

@@ -1,7 +1,11 @@
-// Package ucma is /dev/infiniband/rdma_cm: it turns the commands that librdmacm
-// writes into calls on package cma, and queues the events that come back.
+// Package ucma is /dev/infiniband/rdma_cm, Linux's rdma_ucm module: rdma_cm for programs.
 //
-// All of its state belongs to the fabric's lock.
+// Each opening of the node is an event channel. librdmacm makes a call by writing a command to
+// it, with the address at which it wants the response, and names its IDs by handles. The channel
+// is readable while events wait, and one more command fetches the next. This package turns the
+// commands into calls on package cma, and queues the events that come back.
+//
+// All of its state belongs to the fabric's lock. Start with the table commands, and channel.Call.
 package ucma
 
 import (
@@ -23,7 +27,6 @@ const (
 var (
 	errMalformed   = &diag.Reason{Name: "cm_malformed_command", Errno: syscall.EINVAL}
 	errBadPointer  = &diag.Reason{Name: "cm_bad_pointer", Errno: syscall.EFAULT}
-	errCallerGone  = &diag.Reason{Name: "cm_caller_gone", Errno: syscall.ESRCH, Routine: true}
 	errNoRoom      = &diag.Reason{Name: "cm_response_too_short", Errno: syscall.ENOSPC}
 	errUnsupported = &diag.Reason{Name: "cm_unsupported", Errno: syscall.ENOSYS, Routine: true}
 	errNoSuchID    = &diag.Reason{Name: "cm_no_such_id", Errno: syscall.ENOENT}
@@ -46,23 +49,23 @@ func NewDriver(m *cma.Manager) task.Driver {
 }
 
 func (d *driver) Open(*task.Process) (task.File, *os.File, error) {
-	b, theirs, err := newBell()
+	p, theirs, err := newEventPipe()
 	if err != nil {
 		return nil, nil, err
 	}
 	c := &channel{
-		driver: d, bell: b, ids: map[uint32]*cmID{}, groups: map[uint32]*group{},
+		driver: d, pipe: p, ids: map[uint32]*cmID{}, groups: map[uint32]*group{},
 		released: make(chan struct{}),
 	}
 	d.core.Lock()
-	d.channels[b.id] = c
+	d.channels[p.id] = c
 	d.core.Unlock()
 	go func() {
-		b.awaitHangUp()
+		p.awaitHangUp()
 		d.core.Lock()
 		c.release()
 		d.core.Unlock()
-		b.pipe.Close()
+		p.file.Close()
 	}()
 	return c, theirs, nil
 }

@@ -14,18 +14,19 @@ func getEvent(r *request, cmd *abi.CMGetEventCmd) error {
 			return err
 		}
 	}
-	return r.manager.Execute(r.verb, r.proc.PID, func() error {
+	return r.core.Execute(r.call(), func() error {
 		first := r.events.Front()
 		e := first.Value.(*event)
 		resp := e.response()
 		if e.Request != nil {
 			resp.ID = r.newHandle(r.channel)
 		}
-		if err := r.reply(cmd.Response, &resp); err != nil {
-			return err
+		if why := r.copyOut(cmd.Response, &resp); why != nil {
+			return why
 		}
 		r.take(first)
-		if e.id.reported++; e.group != nil {
+		e.id.reported++
+		if e.group != nil {
 			e.group.reported++
 		}
 		if e.Request != nil {
@@ -61,7 +62,9 @@ func (e *event) response() abi.CMEventResp {
 	if e.group != nil {
 		from = &e.group.source
 	}
-	resp := abi.CMEventResp{UID: from.uid, ID: from.handle, Event: uint32(e.Type), Status: e.Status, ECE: abi.CMECE(p.ECE)}
+	resp := abi.CMEventResp{
+		UID: from.uid, ID: from.handle, Event: uint32(e.Type), Status: e.Status, ECE: abi.CMECE(p.ECE),
+	}
 	switch {
 	case e.arg != nil:
 		copy(resp.Param[:], e.arg)

@@ -41,7 +41,7 @@ func migrateID(r *request, cmd *abi.CMMigrateIDCmd) error {
 		return r.refuse(errMalformed.Because("descriptor %d is not an event channel", cmd.FD))
 	}
 	return r.withIDOf(old, cmd.ID, func(id *cmID) error {
-		return r.manager.Execute(r.verb, r.proc.PID, func() error {
+		return r.core.Execute(r.call(), func() error {
 			unread := old.disown(id)
 			id.channel, r.ids[id.handle] = r.channel, id
 			maps.Copy(r.groups, id.groups)

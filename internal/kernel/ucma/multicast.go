@@ -42,7 +42,7 @@ func leave(r *request, cmd *abi.CMDestroyIDCmd) error {
 	if g == nil {
 		return r.refuse(errNoSuchID.Because("the channel has no membership %d", cmd.ID))
 	}
-	return r.manager.Execute(r.verb, r.proc.PID, func() error {
+	return r.core.Execute(r.call(), func() error {
 		if g.unread != nil {
 			r.take(g.unread)
 		}

@@ -15,11 +15,16 @@ var options = map[optionName]struct {
 	size int
 	set  func(id *cmID, value []byte) error
 }{
-	{abi.CMLevelID, abi.CMOptionTOS}:        {1, func(id *cmID, v []byte) error { return id.SetTOS(v[0]) }},
-	{abi.CMLevelID, abi.CMOptionReuseAddr}:  {4, func(id *cmID, v []byte) error { return id.SetReuseAddr(codec.Decode[int32](v) != 0) }},
-	{abi.CMLevelID, abi.CMOptionAFOnly}:     {4, func(id *cmID, v []byte) error { return id.SetV6Only(codec.Decode[int32](v) != 0) }},
-	{abi.CMLevelID, abi.CMOptionAckTimeout}: {1, func(id *cmID, v []byte) error { return id.SetAckTimeout(roce.Timeout(v[0])) }},
+	{abi.CMLevelID, abi.CMOptionTOS}:        {1, setTOS},
+	{abi.CMLevelID, abi.CMOptionReuseAddr}:  {4, setReuseAddr},
+	{abi.CMLevelID, abi.CMOptionAFOnly}:     {4, setV6Only},
+	{abi.CMLevelID, abi.CMOptionAckTimeout}: {1, setAckTimeout},
 }
+
+func setTOS(id *cmID, v []byte) error        { return id.SetTOS(v[0]) }
+func setReuseAddr(id *cmID, v []byte) error  { return id.SetReuseAddr(codec.Decode[int32](v) != 0) }
+func setV6Only(id *cmID, v []byte) error     { return id.SetV6Only(codec.Decode[int32](v) != 0) }
+func setAckTimeout(id *cmID, v []byte) error { return id.SetAckTimeout(roce.Timeout(v[0])) }
 
 func setOption(r *request, cmd *abi.CMSetOptionCmd) error {
 	return r.withID(cmd.ID, func(id *cmID) error {
@@ -32,7 +37,8 @@ func setOption(r *request, cmd *abi.CMSetOptionCmd) error {
 		case !known:
 			return r.refuse(errUnsupported.Because("there is no option %d at level %d", cmd.Name, cmd.Level))
 		case int(cmd.Len) != option.size:
-			return r.refuse(errMalformed.Because("optlen is %d, and option %d takes exactly %d", cmd.Len, cmd.Name, option.size))
+			return r.refuse(errMalformed.Because(
+				"optlen is %d, and option %d takes exactly %d", cmd.Len, cmd.Name, option.size))
 		}
 		value, err := r.optionValue(cmd)
 		if err != nil {
@@ -54,7 +60,8 @@ func setPath(r *request, id *cmID, cmd *abi.CMSetOptionCmd) error {
 	const mostPaths = 64
 	size := uint32(binary.Size(abi.PathData{}))
 	if cmd.Len%size != 0 || cmd.Len > mostPaths*size {
-		return r.refuse(errMalformed.Because("optlen is %d, and must be that of at most %d struct ibv_path_data", cmd.Len, mostPaths))
+		return r.refuse(errMalformed.Because(
+			"optlen is %d, and must be that of at most %d struct ibv_path_data", cmd.Len, mostPaths))
 	}
 	value, err := r.optionValue(cmd)
 	if err != nil {

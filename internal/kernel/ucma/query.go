@@ -30,7 +30,8 @@ func queryRoute(r *request, cmd *abi.CMQueryCmd) error {
 		copy(resp.SrcAddr[:], id.sockaddr(id.Local()))
 		copy(resp.DstAddr[:], id.sockaddr(id.Peer()))
 		path, complete := id.Path()
-		if resp.Route[0] = userPathRec(path); complete {
+		resp.Route[0] = userPathRec(path)
+		if complete {
 			resp.NumPaths = 1
 		}
 		return r.reply(cmd.Response, &resp)
@@ -50,7 +51,8 @@ func query(r *request, cmd *abi.CMQueryCmd) error {
 			if !complete {
 				return r.reply(cmd.Response, abi.CMQueryPathResp{})
 			}
-			return r.reply(cmd.Response, append(codec.Encode(abi.CMQueryPathResp{NumPaths: 1}), codec.Encode(pathData(path, id.Service()))...))
+			header := codec.Encode(abi.CMQueryPathResp{NumPaths: 1})
+			return r.reply(cmd.Response, append(header, codec.Encode(pathData(path, id.Service()))...))
 		default:
 			return r.refuse(errUnsupported.Because("rdma_cm has no query %d", cmd.Option))
 		}
@@ -79,8 +81,9 @@ func initQPAttr(r *request, cmd *abi.CMInitQPAttrCmd) error {
 		}
 		resp := abi.CMQPAttr{
 			QPAttrMask: uint32(mask), QPState: uint32(a.State), PathMTU: uint32(a.PathMTU), QKey: a.QKey,
-			RQPSN: uint32(a.RecvPSN), SQPSN: uint32(a.SendPSN), DestQPNum: uint32(a.DestQP), QPAccessFlags: uint32(a.Access),
-			PKeyIndex: a.PKeyIndex, PortNum: a.Port, MaxRdAtomic: a.InitiatorDepth, MaxDestRdAtomic: a.ResponderDepth,
+			RQPSN: uint32(a.RecvPSN), SQPSN: uint32(a.SendPSN), DestQPNum: uint32(a.DestQP),
+			QPAccessFlags: uint32(a.Access),
+			PKeyIndex:     a.PKeyIndex, PortNum: a.Port, MaxRdAtomic: a.InitiatorDepth, MaxDestRdAtomic: a.ResponderDepth,
 			MinRNRTimer: uint8(a.MinRNRTimer), Timeout: uint8(a.Timeout), RetryCnt: a.RetryCount, RNRRetry: a.RNRRetry,
 		}
 		if mask&qp.AttrAddress != 0 {
@@ -128,7 +131,8 @@ func pathOf(data *abi.PathData) cm.Path {
 	_, _ = binary.Decode(data.PathRec[:], binary.BigEndian, &rec) // it is just the size
 	return cm.Path{
 		MTU: roce.MTU(rec.MTU & abi.PathValueMask), SL: uint8(rec.SL & abi.PathSLMask), TrafficClass: rec.TrafficClass,
-		FlowLabel: rec.FlowLabelHopLimit >> abi.PathFlowLabelShift & roce.MaxFlowLabel, HopLimit: uint8(rec.FlowLabelHopLimit),
+		FlowLabel:  rec.FlowLabelHopLimit >> abi.PathFlowLabelShift & roce.MaxFlowLabel,
+		HopLimit:   uint8(rec.FlowLabelHopLimit),
 		AckTimeout: min(roce.Timeout(rec.PacketLifetime&abi.PathValueMask)+1, roce.MaxTimeout),
 	}
 }

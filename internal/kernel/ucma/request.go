@@ -2,14 +2,13 @@ package ucma
 
 import (
 	"context"
-	"errors"
 	"syscall"
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
 	"github.com/rxed/rxed/internal/kernel/codec"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/kernel/task"
-	"github.com/rxed/rxed/internal/nic/mem"
 )
 
 const headerSize = 8
@@ -66,32 +65,40 @@ func (r *request) read(addr, n uint64) *diag.Failure {
 	}
 	r.header = codec.Decode[abi.CMHeader](b)
 	if uint64(r.header.In) > n-headerSize {
-		return errMalformed.Because("the command says that it has %d bytes, and %d were written", r.header.In, n-headerSize)
+		return errMalformed.Because(
+			"the command says that it has %d bytes, and %d were written", r.header.In, n-headerSize)
 	}
 	r.body = b[headerSize:min(len(b), headerSize+int(r.header.In))]
 	return nil
 }
 
 func badPointer(what string, addr uint64, err error) *diag.Failure {
-	if errors.Is(err, mem.ErrGone) {
-		return errCallerGone.Because("another thread ended the process during the call")
-	}
 	return errBadPointer.Because("%s, at %#x, is %v", what, addr, err)
 }
 
 // refuse reports a failure that is found here. Those of package cma report themselves.
 func (r *request) refuse(why *diag.Failure) error {
-	r.core.Publish(diag.Event{
-		Kind: diag.VerbRefused, PID: r.proc.PID, What: r.verb, Outcome: diag.ErrnoName(why.Reason.Errno), Failure: why,
-	})
+	r.core.ReportRefusal(r.call(), why)
 	return why
+}
+
+func (r *request) call() ibcore.Call {
+	return ibcore.Call{Verb: r.verb, PID: r.proc.PID, CM: true, Dying: r.proc.Gone}
 }
 
 // reply stores as much of a response as the library has room for.
 func (r *request) reply(addr uint64, response any) error {
+	if why := r.copyOut(addr, response); why != nil {
+		return r.refuse(why)
+	}
+	return nil
+}
+
+// copyOut is reply for a caller that reports its own failures.
+func (r *request) copyOut(addr uint64, response any) *diag.Failure {
 	b := codec.Encode(response)
 	if err := r.proc.Mem.CopyOut(addr, b[:min(len(b), int(r.header.Out))]); err != nil {
-		return r.refuse(badPointer("the response", addr, err))
+		return badPointer("the response", addr, err)
 	}
 	return nil
 }
@@ -106,6 +113,6 @@ func (r *request) withIDOf(c *channel, handle uint32, run func(*cmID) error) err
 	if id == nil {
 		return r.refuse(errNoSuchID.Because("the channel has no ID %d", handle))
 	}
-	id.PID, id.OwnerGone = r.proc.PID, r.proc.Gone // a server may have forked
+	id.PID, id.Dying = r.proc.PID, r.proc.Gone // a server may have forked
 	return run(id)
 }

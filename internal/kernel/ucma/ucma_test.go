@@ -96,7 +96,8 @@ func (f *file) do(cmd abi.CMCommand, body any) (response []byte) {
 }
 
 func (f *file) createID(space cm.PortSpace) uint32 {
-	return codec.Decode[uint32](f.do(abi.CMCreateID, abi.CMCreateIDCmd{UID: 1, Response: f.response(), PS: uint16(space)}))
+	return codec.Decode[uint32](f.do(abi.CMCreateID,
+		abi.CMCreateIDCmd{UID: 1, Response: f.response(), PS: uint16(space)}))
 }
 
 func (f *file) expect(want cma.EventType) abi.CMEventResp {
@@ -178,8 +179,10 @@ func TestChannelCannotNameAnothersID(t *testing.T) {
 	id := owner.createID(cm.SpaceTCP)
 	assert.Equal(t, syscall.ENOENT, other.try(abi.CMListen, abi.CMListenCmd{ID: id}))
 	assert.Equal(t, syscall.ENOENT, other.try(abi.CMDestroyID, abi.CMDestroyIDCmd{Response: p.response(), ID: id}))
-	assert.Equal(t, syscall.ENOENT, other.try(abi.CMMigrateID, abi.CMMigrateIDCmd{Response: p.response(), ID: id, FD: int32(other.fd())}))
-	assert.Equal(t, syscall.EINVAL, other.try(abi.CMMigrateID, abi.CMMigrateIDCmd{Response: p.response(), ID: id, FD: -1}))
+	assert.Equal(t, syscall.ENOENT,
+		other.try(abi.CMMigrateID, abi.CMMigrateIDCmd{Response: p.response(), ID: id, FD: int32(other.fd())}))
+	assert.Equal(t, syscall.EINVAL,
+		other.try(abi.CMMigrateID, abi.CMMigrateIDCmd{Response: p.response(), ID: id, FD: -1}))
 	owner.do(abi.CMListen, abi.CMListenCmd{ID: id})
 }
 
@@ -193,13 +196,17 @@ func TestBadCommandsAreRefusedAndLoseNothing(t *testing.T) {
 		command []byte
 		want    syscall.Errno
 	}{
-		"half a header":    {whole[:4], syscall.EINVAL},
-		"cut short":        {whole[:12], syscall.EINVAL},
-		"too little":       {message(abi.CMGetEvent, uint32(0)), syscall.EINVAL},
-		"no room":          {append(codec.Encode(abi.CMHeader{Cmd: abi.CMGetEvent, In: 8, Out: 100}), whole[headerSize:]...), syscall.ENOSPC},
-		"null response":    {message(abi.CMGetEvent, abi.CMGetEventCmd{}), syscall.EFAULT},
-		"null option":      {message(abi.CMSetOption, abi.CMSetOptionCmd{ID: id, Len: 1}), syscall.EFAULT},
-		"huge path":        {message(abi.CMSetOption, abi.CMSetOptionCmd{ID: id, Level: abi.CMLevelIB, Name: abi.CMOptionPath, Len: 72 << 24}), syscall.EINVAL},
+		"half a header": {whole[:4], syscall.EINVAL},
+		"cut short":     {whole[:12], syscall.EINVAL},
+		"too little":    {message(abi.CMGetEvent, uint32(0)), syscall.EINVAL},
+		"no room": {
+			append(codec.Encode(abi.CMHeader{Cmd: abi.CMGetEvent, In: 8, Out: 100}), whole[headerSize:]...),
+			syscall.ENOSPC,
+		},
+		"null response": {message(abi.CMGetEvent, abi.CMGetEventCmd{}), syscall.EFAULT},
+		"null option":   {message(abi.CMSetOption, abi.CMSetOptionCmd{ID: id, Len: 1}), syscall.EFAULT},
+		"huge path": {message(abi.CMSetOption,
+			abi.CMSetOptionCmd{ID: id, Level: abi.CMLevelIB, Name: abi.CMOptionPath, Len: 72 << 24}), syscall.EINVAL},
 		"unknown command":  {message(99, uint32(0)), syscall.ENOSYS},
 		"unknown space":    {message(abi.CMCreateID, abi.CMCreateIDCmd{Response: f.response(), PS: 7}), syscall.EINVAL},
 		"unknown family":   {message(abi.CMBind, abi.CMBindCmd{ID: id}), syscall.EAFNOSUPPORT},
@@ -218,18 +225,22 @@ func TestOnlyEventsThatWereReadAreCounted(t *testing.T) {
 	id := f.bound(cm.SpaceUDP)
 	var groups [2]uint32
 	for i := range groups {
-		groups[i] = codec.Decode[uint32](f.do(abi.CMJoinMcast, abi.CMJoinMcastCmd{Response: p.response(), UID: 5, ID: id, Addr: storage("233.252.0.1:0")}))
+		groups[i] = codec.Decode[uint32](f.do(abi.CMJoinMcast,
+			abi.CMJoinMcastCmd{Response: p.response(), UID: 5, ID: id, Addr: storage("233.252.0.1:0")}))
 	}
 	assert.Equal(t, groups[0], f.expect(cma.MulticastJoin).ID)
 
-	assert.EqualValues(t, 1, codec.Decode[uint32](next.do(abi.CMMigrateID, abi.CMMigrateIDCmd{Response: p.response(), ID: id, FD: int32(f.fd())})))
+	assert.EqualValues(t, 1, codec.Decode[uint32](next.do(abi.CMMigrateID,
+		abi.CMMigrateIDCmd{Response: p.response(), ID: id, FD: int32(f.fd())})))
 	assert.False(t, f.readable())
 	for i, read := range []uint32{1, 0} {
 		assert.True(t, next.readable())
-		assert.Equal(t, read, codec.Decode[uint32](next.do(abi.CMLeaveMcast, abi.CMDestroyIDCmd{Response: p.response(), ID: groups[i]})))
+		assert.Equal(t, read,
+			codec.Decode[uint32](next.do(abi.CMLeaveMcast, abi.CMDestroyIDCmd{Response: p.response(), ID: groups[i]})))
 	}
 	assert.False(t, next.readable())
-	assert.EqualValues(t, 1, codec.Decode[uint32](next.do(abi.CMDestroyID, abi.CMDestroyIDCmd{Response: p.response(), ID: id})))
+	assert.EqualValues(t, 1,
+		codec.Decode[uint32](next.do(abi.CMDestroyID, abi.CMDestroyIDCmd{Response: p.response(), ID: id})))
 }
 
 func TestWaitOutlastsTheDescriptorButNotTheDevice(t *testing.T) {

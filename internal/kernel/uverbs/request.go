@@ -18,7 +18,6 @@ import (
 var (
 	errMalformed  = &diag.Reason{Name: "malformed_command", Errno: syscall.EINVAL}
 	errBadPointer = &diag.Reason{Name: "bad_command_pointer", Errno: syscall.EFAULT}
-	errCallerGone = &diag.Reason{Name: "caller_gone", Errno: syscall.ESRCH, Routine: true}
 	errNoRoom     = &diag.Reason{Name: "command_too_short", Errno: syscall.ENOSPC}
 )
 
@@ -51,6 +50,12 @@ type request struct {
 }
 
 func (r *request) device() *ibcore.Device { return r.driver.device }
+
+func (r *request) call() ibcore.Call {
+	call := r.owner.Call(r.verb, r.qpn)
+	call.Dying = r.proc.Gone
+	return call
+}
 
 // read copies in the header and the attributes.
 func (r *request) read() {

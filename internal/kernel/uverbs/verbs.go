@@ -166,7 +166,7 @@ func (r *request) find() verb {
 // do runs act under the fabric's lock, unless an argument was bad. It copies the
 // outputs to the program afterwards, since their pages may be slow to fault in.
 func (r *request) do(act func() error) error {
-	err := r.owner.Do(r.verb, r.qpn, func() error {
+	err := r.owner.Do(r.call(), func() error {
 		if r.err == nil {
 			r.fail(act())
 		}
@@ -183,20 +183,14 @@ func (r *request) do(act func() error) error {
 	core.Lock()
 	defer core.Unlock()
 	err = r.abandonOnError()
-	core.ReportRefusal(ibcore.Call{Verb: r.verb, Device: r.device().Name, PID: r.owner.PID, QPN: r.qpn}, err)
+	core.ReportRefusal(r.call(), err)
 	return err
 }
 
 // abandonOnError takes back what a failed request made, and returns its error.
 func (r *request) abandonOnError() error {
-	if r.err == nil {
-		return nil
-	}
-	if r.undo != nil {
+	if r.err != nil && r.undo != nil {
 		r.undo()
-	}
-	if r.proc.Mem.Gone() {
-		return errCallerGone.Because("the process ended during the call")
 	}
 	return r.err
 }

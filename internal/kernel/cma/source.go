@@ -9,26 +9,26 @@ import (
 	"github.com/rxed/rxed/roce"
 )
 
-// A place is one GID of one port. The zero place is nowhere on this fabric.
-type place struct {
+// A portGID is one GID of one port. The zero value stands for none on this fabric.
+type portGID struct {
 	port *port
 	gid  roce.GID
 }
 
-// locate returns the place behind an address of this host. A loopback address
+// locate returns the portGID behind an address of this host. A loopback address
 // that no device has stands for near, or else the first device, unless the link
 // itself is on loopback and so leads to other hosts there.
-func (m *Manager) locate(addr netip.Addr, near *port) place {
+func (m *Manager) locate(addr netip.Addr, near *port) portGID {
 	gid := roce.GIDFromAddr(addr)
 	if d := m.core.DeviceAt(gid); d != nil {
-		return place{m.ports[d.Index], gid}
+		return portGID{m.ports[d.Index], gid}
 	}
 	if !addr.IsLoopback() || !m.core.Isolated() && slices.ContainsFunc(m.ports[0].Addresses(), isLoopback) {
-		return place{}
+		return portGID{}
 	}
 	p := cmp.Or(near, m.ports[0])
-	if home := p.source(gid); home.port != nil {
-		return home
+	if local := p.source(gid); local.port != nil {
+		return local
 	}
 	return p.pick(func(a ibcore.Address) bool { return !a.GID.Addr().IsLinkLocalUnicast() })
 }
@@ -36,7 +36,7 @@ func (m *Manager) locate(addr netip.Addr, near *port) place {
 func isLoopback(a ibcore.Address) bool { return a.GID.Addr().IsLoopback() }
 
 // source returns the port's best address from which to reach dst.
-func (p *port) source(dst roce.GID) place {
+func (p *port) source(dst roce.GID) portGID {
 	to := dst.Addr()
 	family := func(a ibcore.Address) bool { return a.GID.Is4() == dst.Is4() }
 	scope := func(a ibcore.Address) bool {
@@ -49,23 +49,23 @@ func (p *port) source(dst roce.GID) place {
 	return p.pick(alike, scope)
 }
 
-func (p *port) pick(tests ...func(ibcore.Address) bool) place {
+func (p *port) pick(tests ...func(ibcore.Address) bool) portGID {
 	addresses := p.Addresses()
 	if i := bestIndex(addresses, tests...); i >= 0 && p.Failure() == nil {
-		return place{p, addresses[i].GID}
+		return portGID{p, addresses[i].GID}
 	}
-	return place{}
+	return portGID{}
 }
 
-// source returns the place from which an ID that has no address yet reaches dst.
-func (id *ID) source(dst roce.GID) place {
+// source returns the portGID from which an ID that has no address yet reaches dst.
+func (id *ID) source(dst roce.GID) portGID {
 	if id.port != nil {
 		return id.port.source(dst)
 	}
 	for _, p := range id.manager.ports {
-		if home := p.source(dst); home.port != nil {
-			return home
+		if local := p.source(dst); local.port != nil {
+			return local
 		}
 	}
-	return place{}
+	return portGID{}
 }

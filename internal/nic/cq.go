@@ -19,7 +19,7 @@ var (
 // CQContext describes a CQ.
 type CQContext struct {
 	ring.Memory
-	IgnoreOverrun bool
+	IgnoreOverrun, Collapsed bool
 	// Completions, if set, gets one event for each time that the driver arms the CQ.
 	// Doorbell is where the driver announces that; one that has none calls Rearm.
 	Completions EventSink
@@ -62,7 +62,7 @@ func (c *Card) CreateCQ(o *Owner, context CQContext) (*CQ, error) {
 		return nil, err
 	}
 	cq.IgnoreOverrun, cq.OnFailure = context.IgnoreOverrun, func() { e.AfterCommit(cq.spreadFailure) }
-	cq.release = cq.destroy
+	cq.Collapsed, cq.release = context.Collapsed, cq.destroy
 	cq.init(cq, o)
 	cq.doorbell.addCQ(cq)
 	return cq, nil

@@ -17,6 +17,8 @@ type SRQContext struct {
 	ring.Memory
 	PD     *PD
 	Events EventSink
+	// Cyclic has the card take its entries in order, and not by their links.
+	Cyclic bool
 
 	// An SRQ in an XRC domain completes its own receives.
 	XRCD      *XRCD
@@ -57,6 +59,7 @@ func (c *Card) CreateSRQ(o *Owner, context SRQContext) (*SRQ, error) {
 		Queue:  ring.NewRecvQueue(context.Memory, &c.engine.DMA, true),
 		Shared: true, Number: number, PD: context.PD.Number,
 	}
+	s.Queue.Cyclic = context.Cyclic
 	s.Queue.OnLimit = func() { c.engine.AfterCommit(func() { raise(context.Events, diag.SRQLimitReached, number) }) }
 	s.release = func() { c.destroySRQ(s) }
 	s.init(s, o, needs...)

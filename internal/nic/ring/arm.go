@@ -28,6 +28,9 @@ type arming struct {
 // passed. Either being 0 turns that off.
 func (c *CQ) Moderate(count int, period time.Duration) { c.count, c.period = count, period }
 
+// Moderation returns what Moderate has set.
+func (c *CQ) Moderation() (count int, period time.Duration) { return c.count, c.period }
+
 // Notify raises an event if the CQ is armed and holds what it was armed for. It
 // is called after each commit of CQEs, and after the record has been read.
 func (c *CQ) Notify() {

@@ -24,6 +24,8 @@ type CQ struct {
 
 	// IgnoreOverrun lets the card overwrite CQEs that were never polled.
 	IgnoreOverrun bool
+	// Collapsed sends every CQE to entry 0, for a driver that wants only the latest.
+	Collapsed bool
 	// Failure is why the CQ takes no more CQEs; OnFailure is told when it is set.
 	Failure   *diag.Failure
 	OnFailure func()
@@ -46,6 +48,9 @@ func NewCQ(m Memory, by *dma.Origin, w *Writer, timers *timer.Queue, notify func
 	}
 	return c, c.dma.WriteRecord(m.Space, m.Record+mlx5.ArmOffset, unarmed)
 }
+
+// Produced returns how many CQEs the card has made.
+func (c *CQ) Produced() uint32 { return c.produced }
 
 // Unpolled returns how many CQEs were waiting when the record was last read.
 func (c *CQ) Unpolled() int { return int((c.produced - c.record.Consumed()) & counterMask) }
@@ -126,11 +131,25 @@ func (c *CQ) publish() {
 		return
 	}
 	stride := c.Shape.Stride()
+	if c.Collapsed {
+		c.publishLatest(c.dma.Keep(c.staged[len(c.staged)-stride:]))
+		return
+	}
 	addr := c.Buffer + uint64(c.Shape.Offset(c.produced-uint32(len(c.staged)/stride)))
 	entries, valid := c.dma.Keep(c.staged), c.dma.Keep(c.staged[stride-1:stride])
 	entries[stride-1] = byte(mlx5.CQEInvalid)<<4 | ^valid[0]&1
 	c.dma.WriteRing(c.origin, c.Space, addr, entries, false)
 	c.dma.WriteRing(c.origin, c.Space, addr+uint64(stride-1), valid, true)
+	c.staged = c.staged[:0]
+}
+
+// publishLatest overwrites entry 0. Its poller watches the WQE counter, so the word
+// that holds that goes last, and in one piece.
+func (c *CQ) publishLatest(entry []byte) {
+	const word = 8
+	last := len(entry) - word
+	c.dma.WriteRing(c.origin, c.Space, c.Buffer, entry[:last], false)
+	c.dma.WriteRing(c.origin, c.Space, c.Buffer+uint64(last), entry[last:], true)
 	c.staged = c.staged[:0]
 }
 

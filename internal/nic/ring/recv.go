@@ -26,6 +26,9 @@ type RecvQueue struct {
 	aheadAt  int
 	aheadFor int
 
+	// Cyclic has an SRQ taken in order too. Its entries keep their links, which mean nothing.
+	Cyclic bool
+
 	// Limit arms an SRQ: OnLimit is called, once, when fewer WQEs than this remain.
 	Limit   int
 	OnLimit func()
@@ -45,6 +48,10 @@ func (q *RecvQueue) Reset() {
 // record was last read.
 func (q *RecvQueue) Waiting() int { return int(q.record.Recvs() - q.taken) }
 
+// Counters returns how many WQEs the card has taken, and how many the driver had posted
+// when the doorbell record was last read.
+func (q *RecvQueue) Counters() (taken, posted uint16) { return q.taken, q.record.Recvs() }
+
 // Take returns the next WQE's segments, which last until the next Take, and the
 // counter that its CQE must carry. They are nil if the queue is empty. No
 // doorbell announces a receive, so the record is read before saying so.
@@ -61,7 +68,9 @@ func (q *RecvQueue) Take() (counter uint16, segments []byte, failure *diag.Failu
 	q.taken++
 	q.next++
 	if q.linked {
-		counter, q.next = uint16(slot), mlx5.SRQLink(segments)
+		if !q.Cyclic {
+			counter, q.next = uint16(slot), mlx5.SRQLink(segments)
+		}
 		segments = segments[mlx5.SRQLinkSize:]
 		q.checkLimit()
 	}

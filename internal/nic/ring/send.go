@@ -25,6 +25,10 @@ func (q *SendQueue) Reset() { q.fetched, q.record = 0, mlx5.DoorbellRecord{} }
 // record was last read.
 func (q *SendQueue) Waiting() int { return int(q.record.SendBlocks() - q.fetched) }
 
+// Counters returns how many blocks the card has fetched, and how many the driver had
+// posted when the doorbell record was last read.
+func (q *SendQueue) Counters() (fetched, posted uint16) { return q.fetched, q.record.SendBlocks() }
+
 // Fetch copies waiting blocks into scratch, which holds several WQEs of the
 // largest size, and hands each WQE to take with the index at which it stood. A
 // WQE whose size is impossible comes with whatever bytes there are.

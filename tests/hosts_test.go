@@ -16,11 +16,13 @@ import (
 func TestSignalsOnOlderKernels(t *testing.T) {
 	t.Parallel()
 	sandbox, program := harness.Compile(t, "testdata/sandbox.c"), harness.Compile(t, "testdata/programs.c")
-	for kernel, prefix := range map[string][]string{"5.15": {sandbox, "old_kernel"}, "6.1": {"setarch", "--uname-2.6"}} {
+	prefixes := map[string][]string{"5.15": {sandbox, "old_kernel"}, "6.1": {"setarch", "--uname-2.6"}}
+	for kernel, prefix := range prefixes {
 		t.Run(kernel, func(t *testing.T) {
 			h := harness.NewHost(t)
 			succeeds := func(argv []string, stdout string) {
-				assert.Equal(t, harness.Result{Stdout: stdout, Exited: true}, h.Try(slices.Concat(prefix, argv)...), argv)
+				assert.Equal(t, harness.Result{Stdout: stdout, Exited: true},
+					h.Try(slices.Concat(prefix, argv)...), argv)
 			}
 			for _, name := range []string{
 				"timer", "timer_without_restart", "interrupted_calls_write_nothing",

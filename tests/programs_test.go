@@ -43,10 +43,12 @@ func TestProgramsUnderTools(t *testing.T) {
 		t.Run("AddressSanitizer", func(t *testing.T) { session.For(t).Run(sanitized, "threads") })
 		t.Run("valgrind", func(t *testing.T) {
 			// It cannot see the card's writes, and so takes them for undefined.
-			session.For(t).Run("valgrind", "--quiet", "--undef-value-errors=no", "--error-exitcode=1", program, "traffic")
+			session.For(t).Run("valgrind", "--quiet", "--undef-value-errors=no",
+				"--error-exitcode=1", program, "traffic")
 		})
 		t.Run("gdb", func(t *testing.T) {
-			out := session.For(t).Run("gdb", "-nx", "-batch", "-return-child-result", "-ex", "break transfer", "-ex", "run",
+			out := session.For(t).Run("gdb", "-nx", "-batch", "-return-child-result",
+				"-ex", "break transfer", "-ex", "run",
 				"-ex", "continue", "-ex", "continue", "-ex", "continue", "--args", program, "forks")
 			assert.Equal(t, 3, strings.Count(out, "Breakpoint 1, transfer"))
 			assert.Contains(t, out, "exited normally")

@@ -56,9 +56,12 @@ func assertRefusal(t *testing.T, result harness.Result, code int, says ...string
 
 func TestRunPassesStdioAndArguments(t *testing.T) {
 	onBothRunners(t, func(t *testing.T, h *harness.Host, run runner) {
-		inner := run.script(`cat; cat <&7; printf '[%s]' "$@"; echo err >&2; exit 42`, "sh", "--help", "", "a b", "\xff")
+		inner := run.script(`cat; cat <&7; printf '[%s]' "$@"; echo err >&2; exit 42`,
+			"sh", "--help", "", "a b", "\xff")
 		result := h.Try(slices.Concat([]string{"sh", "-c", `echo seven >7; echo in | "$@" 7<7`, "sh"}, inner)...)
-		assert.Equal(t, harness.Result{Stdout: "in\nseven\n[--help][][a b][\xff]", Stderr: "err\n", Exited: true, Code: 42}, result)
+		assert.Equal(t, harness.Result{
+			Stdout: "in\nseven\n[--help][][a b][\xff]", Stderr: "err\n", Exited: true, Code: 42,
+		}, result)
 	})
 }
 
@@ -66,7 +69,8 @@ func TestRunLeavesTheProcessAsItWouldBe(t *testing.T) {
 	const (
 		prepare = `umask 027; ulimit -Sn 700; trap '' HUP INT; exec "$@"`
 		report  = `id -u; id -g; pwd; umask; ulimit -Sn; nice; ls /proc/$$/fd; env | grep -v ^RXED_SOCKET= | sort
-			grep -E '^(SigBlk|SigIgn|CapPrm|CapEff|CapAmb)' /proc/self/status; head -c3 /dev/zero | wc -c; ls /sys/class/net >/dev/shm/$$; rm /dev/shm/$$`
+			grep -E '^(SigBlk|SigIgn|CapPrm|CapEff|CapAmb)' /proc/self/status; head -c3 /dev/zero |
+				wc -c; ls /sys/class/net >/dev/shm/$$; rm /dev/shm/$$`
 	)
 	onBothRunners(t, func(t *testing.T, h *harness.Host, run runner) {
 		prefix := []string{"sh", "-ec", prepare, "sh"}
@@ -79,7 +83,9 @@ func TestRunLeavesTheProcessAsItWouldBe(t *testing.T) {
 func TestRunLetsAPipeEndBeforeTheCommand(t *testing.T) {
 	onBothRunners(t, func(t *testing.T, h *harness.Host, run runner) {
 		inner := run.script(`exec >&- 3>&-; read word <fifo; echo $word >&2`)
-		result := h.Try(slices.Concat([]string{"sh", "-c", `mkfifo fifo; "$@" 3>&1 | { cat; echo ended >fifo; }`, "sh"}, inner)...)
+		result := h.Try(slices.Concat([]string{
+			"sh", "-c", `mkfifo fifo; "$@" 3>&1 | { cat; echo ended >fifo; }`, "sh",
+		}, inner)...)
 		assert.Equal(t, "ended\n", result.Stderr)
 	})
 }
@@ -103,14 +109,18 @@ func TestRunFailuresHaveTheirOwnStatuses(t *testing.T) {
 		"--attach":              "rxed serve",
 		"--attach --devices=2":  "give --devices to `rxed serve`",
 	} {
-		assertRefusal(t, h.Try(slices.Concat([]string{"rxed", "run"}, strings.Fields(flags), []string{"echo", "ran"})...), 125, says)
+		assertRefusal(t,
+			h.Try(slices.Concat([]string{"rxed", "run"}, strings.Fields(flags), []string{"echo", "ran"})...), 125, says)
 	}
 }
 
 func TestRunPassesSignals(t *testing.T) {
 	const realTime = syscall.Signal(40)
 	onBothRunners(t, func(t *testing.T, h *harness.Host, run runner) {
-		signals := []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGTERM, syscall.SIGWINCH, realTime}
+		signals := []syscall.Signal{
+			syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGUSR1,
+			syscall.SIGTERM, syscall.SIGWINCH, realTime,
+		}
 		script := ""
 		for _, signal := range signals {
 			script += fmt.Sprintf("trap 'echo got %d.' %[1]d\n", signal)
@@ -153,7 +163,8 @@ func TestRunServesWhatTheCommandLeftRunning(t *testing.T) {
 		assert.Equal(t, 5, result.Code)
 		assert.Contains(t, result.Stdout, "PORT_ACTIVE")
 
-		p := h.Start(run.script(`(while kill -0 $$ 2>/dev/null; do sleep 0.01; done; echo orphan; exec sleep 600) &`)...)
+		const outlive = `(while kill -0 $$ 2>/dev/null; do sleep 0.01; done; echo orphan; exec sleep 600) &`
+		p := h.Start(run.script(outlive)...)
 		p.UntilOutput("orphan")
 		p.Signal(syscall.SIGTERM)
 		p.Succeed()
@@ -242,7 +253,8 @@ func TestRunShowsAPCICard(t *testing.T) {
 func TestRunRemovesItsFiles(t *testing.T) {
 	h := harness.NewHost(t)
 	start := func(then string) (p *harness.Process, dir string) {
-		p = h.Start(runner("--files=trap").script("readlink /proc/self/fd/0 </sys/class/infiniband/mlx5_0/node_guid; " + then)...)
+		const showPath = "readlink /proc/self/fd/0 </sys/class/infiniband/mlx5_0/node_guid; "
+		p = h.Start(runner("--files=trap").script(showPath + then)...)
 		p.UntilOutput("node_guid")
 		dir, _, _ = strings.Cut(p.State().Stdout, "/sys/")
 		require.NotEmpty(t, dir)
@@ -279,18 +291,21 @@ func TestRunListsDevicesInOrder(t *testing.T) {
 
 func TestRunGivesABusyShellNoWrongAnswer(t *testing.T) {
 	onBothRunners(t, func(t *testing.T, h *harness.Host, run runner) {
-		assert.Equal(t, harness.Result{Stdout: "2000 rounds, 0 wrong\n", Exited: true}, h.Try(run.command("dash", "-c", busyShellScript)...))
+		assert.Equal(t, harness.Result{Stdout: "2000 rounds, 0 wrong\n", Exited: true},
+			h.Try(run.command("dash", "-c", busyShellScript)...))
 	})
 }
 
 func TestRunSaysWhyItCannotWork(t *testing.T) {
 	onBothRunners(t, func(t *testing.T, h *harness.Host, run runner) {
-		assertRefusal(t, h.Try(run.command("rxed", "run", "true")...), 125, "inside another `rxed run`", "start the command directly")
+		assertRefusal(t, h.Try(run.command("rxed", "run", "true")...), 125,
+			"inside another `rxed run`", "start the command directly")
 		assertRefusal(t, h.Try(run.command(clientProgram(t), "hides_its_memory")...), 0, "dumpable")
 
 		harness.NeedUserNamespaces(t)
 		const hideLibmlx5 = `mount --bind /dev/null "$(realpath "$(cc -print-file-name=libmlx5.so)")" && exec "$@"`
-		result := h.Try(append([]string{"unshare", "-rm", "sh", "-c", hideLibmlx5, "sh"}, run.script("ibv_devices 2>/dev/null; ibv_devices 2>/dev/null")...)...)
+		result := h.Try(append([]string{"unshare", "-rm", "sh", "-c", hideLibmlx5, "sh"},
+			run.script("ibv_devices 2>/dev/null; ibv_devices 2>/dev/null")...)...)
 		assert.NotContains(t, result.Stdout, "mlx5_0")
 		assert.Regexp(t, `^rxed: .*no libmlx5.*\n  .*ibverbs-providers.*\n$`, result.Stderr)
 	})
@@ -308,7 +323,8 @@ func TestRunLowersOnlyProgramsThatOpenADevice(t *testing.T) {
 	require.NoError(t, err)
 	const lowest = 19
 	for flag, step := range map[runner]int{"--files=auto": 5, "--nice=0": 0, "--nice=2": 2} {
-		assert.Equal(t, fmt.Sprintf("%d\n%d\n", min(own+step, lowest), own), h.Run(flag.script(`"$0" prints_niceness; nice`, program)...), flag)
+		assert.Equal(t, fmt.Sprintf("%d\n%d\n", min(own+step, lowest), own),
+			h.Run(flag.script(`"$0" prints_niceness; nice`, program)...), flag)
 	}
 }
 
@@ -333,11 +349,13 @@ func TestSelftest(t *testing.T) {
 	harness.NeedUserNamespaces(t)
 	sandbox, h := harness.Compile(t, "testdata/sandbox.c"), harness.NewHost(t)
 	const traffic = `^traffic:  ok, .* in \d{3,} RoCEv2 packets\n`
-	assert.Regexp(t, traffic+`rxed run: ok, with --files namespace\nlibmlx5:  /usr/\S+\n$`, h.Run("env", "-i", harness.Rxed(t), "selftest"))
+	assert.Regexp(t, traffic+`rxed run: ok, with --files namespace\nlibmlx5:  /usr/\S+\n$`,
+		h.Run("env", "-i", harness.Rxed(t), "selftest"))
 	assert.Contains(t, h.Run(sandbox, "container", "rxed", "selftest"), "rxed run: ok, with --files trap\n")
 
 	const hideSoftware = `mount -t tmpfs none /usr && exec rxed selftest`
-	assert.Regexp(t, traffic+`rxed run: ok, .*\nlibmlx5:  not found; .*ibverbs-providers`, h.Run("unshare", "-rm", "sh", "-c", hideSoftware))
+	assert.Regexp(t, traffic+`rxed run: ok, .*\nlibmlx5:  not found; .*ibverbs-providers`,
+		h.Run("unshare", "-rm", "sh", "-c", hideSoftware))
 
 	result := h.Try(sandbox, "old_kernel", "setarch", "--uname-2.6", "rxed", "selftest")
 	assert.Regexp(t, traffic+`$`, result.Stdout)

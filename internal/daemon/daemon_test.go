@@ -32,6 +32,8 @@ type fakeKernel struct{}
 func (fakeKernel) Devices() []sysfs.Device   { return []sysfs.Device{{Name: "mlx5_0", GUID: 1<<63 + 1}} }
 func (fakeKernel) Driver(string) task.Driver { return fakeKernel{} }
 
+func (fakeKernel) Netlink(uint32, []byte) ([][]byte, error) { return nil, nil }
+
 func (k fakeKernel) Watch(ctx context.Context, update func([]sysfs.Device)) {
 	update(k.Devices())
 	<-ctx.Done()

@@ -73,6 +73,7 @@ func NewServer(k task.Kernel, log *slog.Logger, publish func(diag.Event)) *Serve
 	s := &Server{kernel: k, log: log, publish: publish, handlers: map[string]Handler{}}
 	s.clients.byPID = map[int32]*client{}
 	s.Handle(opDevices, s.followDevices)
+	s.Handle(opNetlink, s.serveNetlink)
 	return s
 }
 

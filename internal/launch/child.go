@@ -27,7 +27,9 @@ type plan struct {
 func newPlan(files Files, devices []sysfs.Device, anyDescriptor bool) plan {
 	var limit unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // cannot fail
-	p := plan{Files: files, Devices: len(devices), Grafts: sysfs.Grafts(devices), Reserved: reserveDescriptors(limit.Max)}
+	p := plan{
+		Files: files, Devices: len(devices), Grafts: sysfs.Grafts(devices), Reserved: reserveDescriptors(limit.Max),
+	}
 	if anyDescriptor {
 		p.Reserved.Devices = []span{everyNumber}
 	}

@@ -54,7 +54,8 @@ func dup(flags int) func(*supervisor, *call) reply {
 				return fail(err)
 			}
 			defer unix.Close(fd)
-			err = errors.Join(unix.Flock(fd, unix.LOCK_SH|unix.LOCK_NB), unix.SetNonblock(fd, status&unix.O_NONBLOCK != 0))
+			err = errors.Join(unix.Flock(fd, unix.LOCK_SH|unix.LOCK_NB),
+				unix.SetNonblock(fd, status&unix.O_NONBLOCK != 0))
 			if err != nil {
 				return fail(err)
 			}

@@ -3,7 +3,6 @@ package launch
 import (
 	"encoding/binary"
 	"errors"
-	"io/fs"
 	"time"
 	"unsafe"
 
@@ -22,9 +21,7 @@ type deviceFile struct {
 // caller returns the calling program, whose memory must be released.
 func (s *supervisor) caller(c *call) (*task.Process, error) {
 	p, isNew, err := s.processes.hold(c)
-	if errors.Is(err, fs.ErrPermission) {
-		s.warnOnce("%v", noMemoryAccess(err))
-	}
+	s.warnIfShutOut(c, err)
 	if isNew && s.command.Nice > 0 {
 		lowerPriority(p.PID, s.command.Nice)
 	}
@@ -80,8 +77,8 @@ func (s *supervisor) fileOf(c *call) *deviceFile {
 	st, err := c.statDescriptor()
 	if err != nil {
 		// Of the calls that come here, only the ioctl is sure to be meant for us.
-		if c.number == unix.SYS_IOCTL && errors.Is(err, fs.ErrPermission) {
-			s.warnOnce("%v", noMemoryAccess(err))
+		if c.number == unix.SYS_IOCTL {
+			s.warnIfShutOut(c, err)
 		}
 		return nil
 	}

@@ -101,7 +101,8 @@ func setFilter(program *unix.SockFprog, flags uintptr) (listener int, errno unix
 	flags |= unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW
 	seccomp := func() {
 		var fd uintptr
-		fd, _, errno = unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(program)))
+		fd, _, errno = unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER,
+			flags, uintptr(unsafe.Pointer(program)))
 		listener = int(fd)
 	}
 	seccomp()

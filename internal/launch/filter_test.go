@@ -34,14 +34,14 @@ func filterFor(t *testing.T, files Files) (rules []rule, traps func(seccompData)
 func TestFilterTrapsWhatTheRulesServe(t *testing.T) {
 	cwd := int64(unix.AT_FDCWD)
 	values := []uint64{
-		0, 16, 991, 992, 1023, 1024, 2000, 4000, 1<<32 | 1000, uint64(cwd), abi.VerbsIoctl, unix.O_RDWR,
+		0, 12, 16, 991, 992, 1023, 1024, 2000, 4000, 1<<32 | 1000, uint64(cwd), abi.VerbsIoctl, unix.O_RDWR,
 		unix.AT_EMPTY_PATH, unix.F_DUPFD_CLOEXEC, unix.NETLINK_RDMA, uint64(unix.SIGCHLD),
 	}
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, files := range []Files{Namespace, Trap} {
 		rules, traps := filterFor(t, files)
 		served := map[int]bool{}
-		for range 60000 {
+		for range 100000 {
 			var c call
 			c.arch, c.number = nativeArch, rules[random.IntN(len(rules))].number
 			for i := range c.args {
@@ -72,7 +72,9 @@ func TestNamespaceModeLeavesOrdinaryCallsAlone(t *testing.T) {
 		assert.False(t, traps(data), "%+v", data)
 	}
 	assert.True(t, traps(seccompData{arch: nativeArch, number: unix.SYS_WRITE, args: [6]uint64{1000, 1, 16}}))
-	assert.False(t, traps(seccompData{arch: unix.AUDIT_ARCH_I386, number: unix.SYS_WRITE, args: [6]uint64{1000, 1, 16}}))
+	assert.False(t, traps(seccompData{
+		arch: unix.AUDIT_ARCH_I386, number: unix.SYS_WRITE, args: [6]uint64{1000, 1, 16},
+	}))
 }
 
 func TestGraftedName(t *testing.T) {

@@ -39,6 +39,47 @@ func (c *call) write(addr uint64, b []byte) error {
 	return nil
 }
 
+// A buffer is a struct iovec in the caller's memory.
+type buffer struct{ addr, length uint64 }
+
+// oneBuffer finds the data of write and sendto.
+func oneBuffer(c *call) ([]buffer, error) { return []buffer{{c.args[1], c.args[2]}}, nil }
+
+// messageBuffers finds the data of sendmsg.
+func messageBuffers(c *call) ([]buffer, error) {
+	const maxBuffers = 1024 // UIO_MAXIOV
+	// The start of struct msghdr. package unix's has pointers, which must be our own.
+	var header struct{ name, nameLength, buffers, count uint64 }
+	if err := c.read(c.args[1], bytesOf(&header)); err != nil {
+		return nil, err
+	}
+	if header.count > maxBuffers {
+		return nil, unix.EMSGSIZE
+	}
+	buffers := make([]buffer, header.count)
+	for i := range buffers {
+		if err := c.read(header.buffers+uint64(i)*uint64(unsafe.Sizeof(buffer{})), bytesOf(&buffers[i])); err != nil {
+			return nil, err
+		}
+	}
+	return buffers, nil
+}
+
+// gather returns the contents of buffers, or EMSGSIZE if that is more than limit.
+func (c *call) gather(buffers []buffer, limit int) (data []byte, err error) {
+	for _, b := range buffers {
+		if b.length > uint64(limit-len(data)) {
+			return nil, unix.EMSGSIZE
+		}
+		part := make([]byte, b.length)
+		if err := c.read(b.addr, part); err != nil {
+			return nil, err
+		}
+		data = append(data, part...)
+	}
+	return data, nil
+}
+
 // maxPath bounds the paths that can be ours.
 const maxPath = 512
 

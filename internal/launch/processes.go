@@ -1,7 +1,9 @@
 package launch
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strconv"
 	"sync"
@@ -16,6 +18,14 @@ func noMemoryAccess(err error) error {
 	return advise(fmt.Errorf("cannot reach the program's memory (%w)", err),
 		"The card needs ptrace access: kernel.yama.ptrace_scope must be 0 or 1, and the program must stay dumpable. "+
 			"After a change of user that takes an exec, or CAP_SYS_PTRACE for rxed.")
+}
+
+// warnIfShutOut explains an error of reaching into the caller. A process that has
+// ended gives the same one.
+func (s *supervisor) warnIfShutOut(c *call, err error) {
+	if errors.Is(err, fs.ErrPermission) && c.waiting() {
+		s.warnOnce("%v", noMemoryAccess(err))
+	}
 }
 
 // processes knows the programs that have used a device.

@@ -1,8 +1,6 @@
 package launch
 
 import (
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,18 +8,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// rdmaNetlink refuses the socket with which libibverbs starts its search for
-// devices. With an answer from the host's kernel, it would not look in sysfs.
-func (s *supervisor) rdmaNetlink(c *call) reply {
-	s.checkProgram(c)
-	return fail(unix.EPROTONOSUPPORT)
-}
-
 // checkProgram warns of what will keep a program that looks for devices from using one.
 func (s *supervisor) checkProgram(c *call) {
-	if _, err := c.move(unix.ProcessVMReadv, c.returnAddress, make([]byte, 1)); errors.Is(err, fs.ErrPermission) {
-		s.warnOnce("%v", noMemoryAccess(err))
-	}
+	_, err := c.move(unix.ProcessVMReadv, c.returnAddress, make([]byte, 1))
+	s.warnIfShutOut(c, err)
 	if library, missing := providerMissing(c.thread()); missing {
 		s.warnOnce("%q has no libmlx5 beside it, so programs will find no device\n"+
 			"Install the mlx5 provider: the package ibverbs-providers on Debian and Ubuntu.", library)

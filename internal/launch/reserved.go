@@ -111,7 +111,9 @@ func installPastLimit(c *call, fd, number, flags int) error {
 		return err
 	}
 	prlimit := func(limit, old *unix.Rlimit) error {
-		return procfs.RetryPID(c.thread(), func() error { return unix.Prlimit(c.thread(), unix.RLIMIT_NOFILE, limit, old) })
+		return procfs.RetryPID(c.thread(), func() error {
+			return unix.Prlimit(c.thread(), unix.RLIMIT_NOFILE, limit, old)
+		})
 	}
 	var limit unix.Rlimit
 	if prlimit(nil, &limit) != nil || prlimit(&unix.Rlimit{Cur: limit.Max, Max: limit.Max}, nil) != nil {

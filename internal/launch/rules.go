@@ -14,7 +14,10 @@ import (
 func (p plan) rules() []rule {
 	rules := []rule{
 		{unix.SYS_IOCTL, []test{masked(1, math.MaxUint32, abi.VerbsIoctl)}, (*supervisor).ioctl},
-		{unix.SYS_SOCKET, []test{equal(0, unix.AF_NETLINK), equal(2, unix.NETLINK_RDMA)}, (*supervisor).rdmaNetlink},
+		{unix.SYS_SOCKET, []test{equal(0, unix.AF_NETLINK), equal(2, unix.NETLINK_RDMA)}, (*supervisor).netlinkSocket},
+	}
+	for _, s := range p.Reserved.Netlink {
+		rules = append(rules, netlinkRules(s)...)
 	}
 	for _, s := range p.Reserved.Devices {
 		rules = append(rules, deviceRules(s)...)
@@ -27,6 +30,17 @@ func (p plan) rules() []rule {
 		rules = append(rules, rule{unix.SYS_RT_SIGACTION, onSIGCHLD, (*supervisor).restartAfterSIGCHLD})
 	}
 	return rules
+}
+
+// netlinkRules traps the calls on descriptors that may be our netlink sockets.
+func netlinkRules(s span) []rule {
+	ours := between(0, s.First, s.Last)
+	return []rule{
+		{unix.SYS_BIND, []test{ours, equal(2, unix.SizeofSockaddrNetlink)}, (*supervisor).netlinkBind},
+		{unix.SYS_SENDTO, []test{ours, equal(5, unix.SizeofSockaddrNetlink)}, netlinkSend(oneBuffer)},
+		// Most who send on other sockets, and the trampoline too, give MSG_NOSIGNAL.
+		{unix.SYS_SENDMSG, []test{ours, masked(2, unix.MSG_NOSIGNAL, 0)}, netlinkSend(messageBuffers)},
+	}
 }
 
 // deviceRules traps the calls on descriptors that may be those of devices.

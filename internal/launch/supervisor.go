@@ -22,6 +22,7 @@ type supervisor struct {
 	receivers atomic.Int32 // goroutines that wait for a call
 	warned    sync.Map     // the formats of the warnings given
 	processes processes
+	netlink   netlinkSender
 	threads   threadLocks
 	// installing is held from finding a reserved descriptor free until it is filled.
 	installing sync.Mutex

@@ -55,6 +55,9 @@ func (r *Resource) Owner() *Owner { return r.owner }
 // Destroyed reports whether the object is gone.
 func (r *Resource) Destroyed() bool { return r.destroyed }
 
+// Users returns how many objects need this one.
+func (r *Resource) Users() int { return r.users.Len() }
+
 // Check refuses objects that are gone, or are not o's.
 func (o *Owner) Check(objects ...Object) error {
 	for _, it := range objects {

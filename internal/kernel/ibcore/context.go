@@ -15,6 +15,8 @@ import (
 type Context struct {
 	Device *Device
 	PID    int // 0 for the Go API
+	// Number counts up through the contexts of the device.
+	Number uint32
 
 	owner   nic.Owner
 	onEvent func(diag.Async)
@@ -29,6 +31,8 @@ func (d *Device) Open(pid int, onEvent func(diag.Async)) (*Context, error) {
 		return nil, err
 	}
 	c := &Context{Device: d, PID: pid, owner: nic.Owner{PID: pid}, onEvent: onEvent, objects: map[uint64]Object{}}
+	c.Number = d.openings
+	d.openings++
 	d.contexts = append(d.contexts, c)
 	return c, nil
 }

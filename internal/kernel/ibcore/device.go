@@ -25,6 +25,7 @@ type Device struct {
 	owner     nic.Owner // of what the kernel makes for several contexts to share
 	addresses []Address // a zero GID marks a gap
 	contexts  []*Context
+	openings  uint32
 	domains   map[FileID]*domain
 
 	addressHandles int

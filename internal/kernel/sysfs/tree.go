@@ -42,7 +42,8 @@ type counterFile struct {
 // stay open.
 func Create(root *os.File, devices []Device, socket string) (*Tree, error) {
 	t := &Tree{
-		root: root, dirs: map[string]bool{"/": true}, originals: map[entry]string{}, counters: map[counterKey]counterFile{},
+		root: root, dirs: map[string]bool{"/": true}, originals: map[entry]string{},
+		counters: map[counterKey]counterFile{},
 	}
 	for name, e := range fixedLayout(devices, socket) {
 		if err := t.write(name, e); err != nil {

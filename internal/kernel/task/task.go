@@ -20,6 +20,9 @@ type Kernel interface {
 	Watch(ctx context.Context, update func([]sysfs.Device))
 	// Driver returns the driver of one of sysfs.Nodes.
 	Driver(node string) Driver
+	// Netlink returns the datagrams that answer one from the RDMA netlink socket
+	// with the given port ID. It fails if the kernel cannot be asked.
+	Netlink(port uint32, request []byte) ([][]byte, error)
 }
 
 // A Driver is one node of /dev/infiniband.

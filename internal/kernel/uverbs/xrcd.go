@@ -12,6 +12,7 @@ import (
 	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/kernel/quota"
 	"github.com/rxed/rxed/internal/kernel/task"
+	"github.com/rxed/rxed/internal/procfs"
 	"github.com/rxed/rxed/qp"
 	"github.com/rxed/rxed/roce"
 )
@@ -40,7 +41,11 @@ func (x *domain) hold(p *task.Process, fd int) (task.FileID, error) {
 	if err := p.Descriptors.Take(1); err != nil {
 		return task.FileID{}, err
 	}
-	ours, err := unix.Openat(p.Mem.ProcDir(), "fd/"+strconv.Itoa(fd), unix.O_PATH|unix.O_CLOEXEC, 0)
+	var ours int
+	err := procfs.Retry(p.Mem.ProcDir(), func() (err error) {
+		ours, err = unix.Openat(p.Mem.ProcDir(), "fd/"+strconv.Itoa(fd), unix.O_PATH|unix.O_CLOEXEC, 0)
+		return err
+	})
 	if err != nil {
 		p.Descriptors.Return(1)
 		return task.FileID{}, errBadXRCFile.Because("fd is %d, and must be an open file or -1: %v", fd, err)

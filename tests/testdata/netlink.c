@@ -1,0 +1,41 @@
+/* What the libraries learn from RDMA netlink, and objects for iproute2's rdma to show. */
+#include "transfer.h"
+#include <rdma/rdma_cma.h>
+
+CASE(fork_init_is_unneeded)
+{
+	CHECK_EQ(ibv_is_fork_initialized(), IBV_FORK_UNNEEDED);
+}
+
+CASE(devices_have_indices)
+{
+	int count;
+	struct ibv_device **list = CHECK(ibv_get_device_list(&count));
+
+	CHECK_EQ(count, 2);
+	for (int i = 0; i < count; i++)
+		CHECK_EQ(ibv_get_device_index(list[i]), i);
+}
+
+/* The regions are more than a socket's buffer holds. */
+CASE(holds_objects)
+{
+	PAIR();
+	struct sockaddr_in at = { .sin_family = AF_INET, .sin_port = htons(7000) };
+	struct ibv_pd *pd = CHECK(ibv_alloc_pd(a.ctx));
+	struct rdma_cm_id *id;
+
+	transfer(&a, &b, 1);
+	struct ibv_srq *srq = CHECK(ibv_create_srq(pd, &(struct ibv_srq_init_attr){ .attr = { .max_wr = 4, .max_sge = 1 } }));
+	struct ibv_qp_init_attr sharer = { .qp_type = IBV_QPT_RC, .send_cq = a.scq, .recv_cq = a.scq, .srq = srq };
+
+	for (int i = 0; i < 2; i++)
+		CHECK(ibv_create_qp(a.pd, &sharer));
+	for (int i = 0; i < 2500; i++)
+		CHECK(ibv_reg_mr(pd, a.buf, 77, 0));
+	OK(rdma_create_id(CHECK(rdma_create_event_channel()), &id, NULL, RDMA_PS_TCP));
+	OK(rdma_bind_addr(id, (struct sockaddr *)&at));
+	OK(rdma_listen(id, 1));
+	printf("%u %u %u ready\n", a.qp->qp_num, b.qp->qp_num, a.mr->rkey);
+	pause();
+}

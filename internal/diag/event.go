@@ -19,7 +19,7 @@ const (
 	Warning      Kind = "warning"    // nothing has failed yet, but it will
 )
 
-// Event is a failure and whom it befell.
+// Event is a failure and whom it concerns.
 type Event struct {
 	Time   time.Duration // since the fabric started
 	Kind   Kind

@@ -1,6 +1,8 @@
 // Package diag says what went wrong. The check that fails makes a Failure: a
 // typed reason and a sentence with its numbers. Counters, explanations and
 // metrics are views of the Events that carry them.
+//
+// Start with Reason, and then Event.
 package diag
 
 import (

@@ -94,7 +94,8 @@ func (d *Diagnoser) whySilent(own *snapshot, plain *diag.Failure) *diag.Failure 
 	if why := whyNotPaired(own, peer); why != nil {
 		return why
 	}
-	return errLost.Because("the responder, %v, is ready and expects PSN %d, but PSN %d or its answer was lost in all %d tries",
+	return errLost.Because(
+		"the responder, %v, is ready and expects PSN %d, but PSN %d or its answer was lost in all %d tries",
 		peer, peer.ExpectedPSN, own.UnackedPSN, own.Attr.RetryCount+1)
 }
 

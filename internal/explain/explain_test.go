@@ -33,13 +33,23 @@ func refusal(pid int, field string, value int) diag.Event {
 func TestText(t *testing.T) {
 	why := errOther.Because("why")
 	for want, e := range map[string]diag.Event{
-		"pid 7 QP 0x11a: ibv_modify_qp failed with EINVAL\n  port_num is 2\n  fix: lower it":            refusal(7, "port_num", 2),
-		"pid 7 QP 0x11a: ibv_modify_qp failed with EINVAL\n  \\x1b[2J\\n\\u202eé is 2\n  fix: lower it": refusal(7, "\x1b[2J\n\u202eé", 2),
+		"pid 7 QP 0x11a: ibv_modify_qp failed with EINVAL\n  port_num is 2\n  fix: lower it": refusal(
+			7, "port_num", 2),
+		"pid 7 QP 0x11a: ibv_modify_qp failed with EINVAL\n  \\x1b[2J\\n\\u202eé is 2\n  fix: lower it": refusal(
+			7, "\x1b[2J\n\u202eé", 2),
 
-		"pid 7 mlx5_1: CQ 0x1 failed with X\n  why":    {Kind: diag.AsyncError, Device: "mlx5_1", PID: 7, What: "CQ 0x1", Outcome: "X", Failure: why},
-		"mlx5_0: the device failed with X\n  why":      {Kind: diag.AsyncError, Device: "mlx5_0", What: "mlx5_0", Outcome: "X", Failure: why},
-		"mlx5_0 QP 0x5: SEND was dropped\n  why":       {Kind: diag.PacketDrop, Device: "mlx5_0", QPN: 5, What: "SEND", Outcome: "dropped", Failure: why},
-		"warning: a send will fail with ENOMEM\n  why": {Kind: diag.Warning, What: "a send", Outcome: "ENOMEM", Failure: why},
+		"pid 7 mlx5_1: CQ 0x1 failed with X\n  why": {
+			Kind: diag.AsyncError, Device: "mlx5_1", PID: 7, What: "CQ 0x1", Outcome: "X", Failure: why,
+		},
+		"mlx5_0: the device failed with X\n  why": {
+			Kind: diag.AsyncError, Device: "mlx5_0", What: "mlx5_0", Outcome: "X", Failure: why,
+		},
+		"mlx5_0 QP 0x5: SEND was dropped\n  why": {
+			Kind: diag.PacketDrop, Device: "mlx5_0", QPN: 5, What: "SEND", Outcome: "dropped", Failure: why,
+		},
+		"warning: a send will fail with ENOMEM\n  why": {
+			Kind: diag.Warning, What: "a send", Outcome: "ENOMEM", Failure: why,
+		},
 	} {
 		assert.Equal(t, want, Text(e))
 	}
@@ -48,7 +58,8 @@ func TestText(t *testing.T) {
 func TestPrinterFoldsRepeats(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var said []string
-		p := NewPrinter(func(r *Record) { said = append(said, r.Why) }, func(s *Summary) { said = append(said, s.Extent()) })
+		p := NewPrinter(func(r *Record) { said = append(said, r.Why) },
+			func(s *Summary) { said = append(said, s.Extent()) })
 		fail := func(pid int, field string, value int) {
 			r := failureRecord(new(refusal(pid, field, value)))
 			r.Time = time.Now()
@@ -142,10 +153,15 @@ func TestJSONIsStable(t *testing.T) {
 		lines = append(lines, string(line))
 	}
 	assert.Equal(t, []string{
-		when + `"type":"failure","kind":"verb","device":"mlx5_0","pid":7,"qpn":282,"what":"ibv_modify_qp","outcome":"EINVAL","reason":"bad_value","why":"sl is 99","fix":"lower it"}`,
-		when + `"type":"notice","kind":"gid_in_service","device":"mlx5_0","gid":"ff0e::1","what":"GID ff0e::1 is in service, with P_Keys 0x8001","trap":64,` + keys,
-		when + `"type":"notice","kind":"gid_out_of_service","device":"mlx5_0","gid":"ff0e::1","what":"GID ff0e::1 is out of service, with P_Keys 0x8001","trap":65,` + keys,
-		when + `"type":"notice","kind":"group_created","device":"mlx5_0","gid":"ff0e::1","what":"multicast group ff0e::1 was created, with P_Key 0x8001","trap":66,` + keys,
-		when + `"type":"notice","kind":"group_deleted","device":"mlx5_0","gid":"ff0e::1","what":"multicast group ff0e::1 was deleted, with P_Key 0x8001","trap":67,` + keys,
+		when + `"type":"failure","kind":"verb","device":"mlx5_0","pid":7,"qpn":282,` +
+			`"what":"ibv_modify_qp","outcome":"EINVAL","reason":"bad_value","why":"sl is 99","fix":"lower it"}`,
+		when + `"type":"notice","kind":"gid_in_service","device":"mlx5_0","gid":"ff0e::1",` +
+			`"what":"GID ff0e::1 is in service, with P_Keys 0x8001","trap":64,` + keys,
+		when + `"type":"notice","kind":"gid_out_of_service","device":"mlx5_0","gid":"ff0e::1",` +
+			`"what":"GID ff0e::1 is out of service, with P_Keys 0x8001","trap":65,` + keys,
+		when + `"type":"notice","kind":"group_created","device":"mlx5_0","gid":"ff0e::1",` +
+			`"what":"multicast group ff0e::1 was created, with P_Key 0x8001","trap":66,` + keys,
+		when + `"type":"notice","kind":"group_deleted","device":"mlx5_0","gid":"ff0e::1",` +
+			`"what":"multicast group ff0e::1 was deleted, with P_Key 0x8001","trap":67,` + keys,
 	}, lines)
 }

@@ -9,15 +9,15 @@ import (
 )
 
 const (
-	// maxTellers is how many processes get a story in full. Each test of a suite
+	// maxShownTo is how many processes are shown a failure in full. Each test of a suite
 	// should have its own, but not each rank of a job.
-	maxTellers = 3
+	maxShownTo = 3
 	// Repeats are summed up after this long, and then at doubling intervals.
 	firstSummary = 10 * time.Second
-	// A story that has not come up for this long is told afresh.
+	// A group that has not come up for this long is shown afresh.
 	forgetAfter = time.Minute
 
-	maxStories = 1024
+	maxGroups = 1024
 	// maxCounted bounds the QPs and the processes that a summary tells apart.
 	maxCounted = 1 << 16
 )
@@ -25,12 +25,13 @@ const (
 // A Folder tells new failures from repeats: those that differ only in their
 // numbers. The zero value is ready.
 type Folder struct {
-	stories []*story // in order of first appearance
-	byPlot  map[string]*story
+	groups []*group // in order of first appearance
+	byKey  map[string]*group
 }
 
-type story struct {
-	tellers  []int // PIDs
+// A group is the failures that have one Key.
+type group struct {
+	shownTo  []int // PIDs
 	interval time.Duration
 	due      time.Time
 	last     time.Time
@@ -47,8 +48,8 @@ type Summary struct {
 	pids map[int]bool
 }
 
-// Plot returns what repeats of a failure have in common.
-func (r *Record) Plot() string {
+// Key returns what repeats of a failure have in common.
+func (r *Record) Key() string {
 	words := strings.Fields(r.What + " " + r.Why)
 	words = slices.DeleteFunc(words, func(w string) bool { return strings.ContainsAny(w, "0123456789") })
 	return strings.Join(append(words, r.Kind, r.Outcome, r.Reason), " ")
@@ -60,11 +61,12 @@ func (f *Folder) Add(r *Record) (show bool) {
 	if r.Type != Failure {
 		return true
 	}
-	s := f.storyOf(r)
+	s := f.groupOf(r)
 	s.last = r.Time
 	repeats := r.Repeats + 1
-	if show = len(s.tellers) < maxTellers && !slices.Contains(s.tellers, r.PID); show {
-		s.tellers = append(s.tellers, r.PID)
+	show = len(s.shownTo) < maxShownTo && !slices.Contains(s.shownTo, r.PID)
+	if show {
+		s.shownTo = append(s.shownTo, r.PID)
 		repeats--
 	}
 	if repeats > 0 {
@@ -76,38 +78,38 @@ func (f *Folder) Add(r *Record) (show bool) {
 	return show
 }
 
-func (f *Folder) storyOf(r *Record) *story {
-	plot := r.Plot()
-	if f.byPlot[plot] == nil && len(f.stories) >= maxStories {
-		plot = r.Reason
+func (f *Folder) groupOf(r *Record) *group {
+	key := r.Key()
+	if f.byKey[key] == nil && len(f.groups) >= maxGroups {
+		key = r.Reason
 	}
-	if f.byPlot == nil {
-		f.byPlot = map[string]*story{}
+	if f.byKey == nil {
+		f.byKey = map[string]*group{}
 	}
-	if f.byPlot[plot] == nil {
-		f.byPlot[plot] = &story{interval: firstSummary}
-		f.stories = append(f.stories, f.byPlot[plot])
+	if f.byKey[key] == nil {
+		f.byKey[key] = &group{interval: firstSummary}
+		f.groups = append(f.groups, f.byKey[key])
 	}
-	return f.byPlot[plot]
+	return f.byKey[key]
 }
 
 // Due returns the summaries whose time has come.
 func (f *Folder) Due(now time.Time) (due []*Summary) {
-	over := func(s *story) bool { return now.Sub(s.last) >= forgetAfter }
-	for _, s := range f.stories {
+	over := func(s *group) bool { return now.Sub(s.last) >= forgetAfter }
+	for _, s := range f.groups {
 		if s.pending != nil && (over(s) || !now.Before(s.due)) {
 			due, s.pending = append(due, s.pending), nil
 			s.interval *= 2
 		}
 	}
-	f.stories = slices.DeleteFunc(f.stories, over)
-	maps.DeleteFunc(f.byPlot, func(_ string, s *story) bool { return over(s) })
+	f.groups = slices.DeleteFunc(f.groups, over)
+	maps.DeleteFunc(f.byKey, func(_ string, s *group) bool { return over(s) })
 	return due
 }
 
 // Flush returns every summary that is owed.
 func (f *Folder) Flush() (due []*Summary) {
-	for _, s := range f.stories {
+	for _, s := range f.groups {
 		if s.pending != nil {
 			due, s.pending = append(due, s.pending), nil
 		}

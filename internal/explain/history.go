@@ -41,8 +41,8 @@ type step struct {
 	serial  uint64
 	message cm.Kind // 0 unless it is one
 	atPeer  bool
-	// patchy says that steps around this one have been forgotten.
-	patchy bool
+	// hasGaps says that steps around this one have been forgotten.
+	hasGaps bool
 }
 
 // qpHistory keeps packets apart, so that a storm of retransmissions does not
@@ -91,9 +91,11 @@ func (h *history) add(t diag.Trace) {
 		h.qps.Add(key, q)
 	}
 	ring := &q.rest
-	if message == 0 && t.Kind == diag.TraceSent {
+	switch {
+	case message != 0: // CM messages are few, and must outlast the data packets
+	case t.Kind == diag.TraceSent:
 		ring = &q.sent
-	} else if message == 0 && t.Kind == diag.TraceReceived {
+	case t.Kind == diag.TraceReceived:
 		ring = &q.received
 	}
 	if len(ring.steps) < historySteps {
@@ -146,7 +148,7 @@ func (h *history) of(own, peer End) (steps []step) {
 		}
 	}
 	for i := range steps {
-		steps[i].patchy = steps[i].serial < whole
+		steps[i].hasGaps = steps[i].serial < whole
 	}
 	return steps
 }

@@ -59,7 +59,8 @@ func TestLadderMarksOnlyWhatDidNotArrive(t *testing.T) {
 
 func TestRetransmissionsDoNotHideTheRequest(t *testing.T) {
 	h := newHistory()
-	h.add(traceOf(requester, diag.TraceSendWQE, (&mlx5.SendWQE{Ctrl: mlx5.Ctrl{Opcode: mlx5.OpSend}}).Append(nil, mlx5.Connected)))
+	send := mlx5.SendWQE{Ctrl: mlx5.Ctrl{Opcode: mlx5.OpSend}}
+	h.add(traceOf(requester, diag.TraceSendWQE, send.Append(nil, mlx5.Connected)))
 	for range 10 * historySteps {
 		h.add(traceOf(requester, diag.TraceSent, packet(roce.SendOnly, 1)))
 	}
@@ -82,7 +83,8 @@ func FuzzLadder(f *testing.F) {
 		h := newHistory()
 		for _, trace := range []diag.Trace{
 			traceOf(requester, diag.TraceSendWQE, wqe), traceOf(responder, diag.TraceRecvWQE, wqe),
-			traceOf(requester, diag.TraceReceived, ip), traceOf(End{Device: "mlx5_0", QPN: roce.GSIQPN}, diag.TraceSent, ip),
+			traceOf(requester, diag.TraceReceived, ip),
+			traceOf(End{Device: "mlx5_0", QPN: roce.GSIQPN}, diag.TraceSent, ip),
 			traceOf(requester, diag.TraceCQE, cqe),
 		} {
 			h.add(trace)

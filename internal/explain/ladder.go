@@ -49,7 +49,7 @@ func ladder(steps []step, e *diag.Event, peer End) (rungs []Rung) {
 	drafts := pairPackets(steps, peer.Device != "")
 	blame(drafts, e)
 	for i, shown := range choose(drafts) {
-		if !shown || i > 0 && drafts[i-1].patchy && !drafts[i].patchy {
+		if !shown || i > 0 && drafts[i-1].hasGaps && !drafts[i].hasGaps {
 			rungs = append(rungs, Rung{Gap: true})
 		}
 		if shown {
@@ -74,13 +74,13 @@ func pairPackets(steps []step, peerIsLocal bool) (drafts []draft) {
 			continue // our end has it too, unless it is a REQ, which comes before the QP
 		case isMAD(&s.Trace):
 		case s.Kind == diag.TraceSent:
-			d.undelivered, travelling[string(s.Data)] = peerIsLocal && !s.patchy, append(departures, len(drafts))
+			d.undelivered, travelling[string(s.Data)] = peerIsLocal && !s.hasGaps, append(departures, len(drafts))
 		case s.Kind == diag.TraceReceived && departed:
 			if last := len(departures) - 1; last >= 0 { // or else it was duplicated
 				drafts[departures[last]].undelivered, travelling[string(s.Data)] = false, departures[:last]
 			}
 			continue
-		case s.Kind == diag.TraceReceived && s.atPeer && !s.patchy:
+		case s.Kind == diag.TraceReceived && s.atPeer && !s.hasGaps:
 			continue // from a third QP
 		}
 		drafts = append(drafts, d)
@@ -183,12 +183,15 @@ func choose(drafts []draft) []bool {
 }
 
 func (d *draft) like(o *draft) bool {
-	return d.Kind == o.Kind && d.atPeer == o.atPeer && d.Verb == o.Verb && d.message == o.message && d.undelivered == o.undelivered &&
-		d.nak() == o.nak()
+	return d.Kind == o.Kind && d.atPeer == o.atPeer && d.Verb == o.Verb && d.message == o.message &&
+		d.undelivered == o.undelivered && d.nak() == o.nak()
 }
 
 func (d *draft) rung(failedAt time.Duration, peer End) Rung {
-	r := Rung{Before: failedAt - d.Time, Kind: d.Kind, AtPeer: d.atPeer, Title: d.Verb, Blamed: d.blamed, Undelivered: d.undelivered}
+	r := Rung{
+		Before: failedAt - d.Time, Kind: d.Kind, AtPeer: d.atPeer, Title: d.Verb,
+		Blamed: d.blamed, Undelivered: d.undelivered,
+	}
 	if d.Kind == diag.TraceVerb {
 		return r
 	}

@@ -40,7 +40,8 @@ func (p *Printer) tick() {
 	for _, s := range p.folder.Due(time.Now()) {
 		p.sum(s)
 	}
-	if p.timer = nil; len(p.folder.stories) > 0 {
+	p.timer = nil
+	if len(p.folder.groups) > 0 {
 		p.timer = time.AfterFunc(time.Second, p.tick)
 	}
 }
@@ -52,7 +53,8 @@ func (p *Printer) Close() {
 	for _, s := range p.folder.Flush() {
 		p.sum(s)
 	}
-	if p.folder = (Folder{}); p.timer != nil {
+	p.folder = Folder{}
+	if p.timer != nil {
 		p.timer.Stop()
 	}
 }

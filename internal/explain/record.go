@@ -1,5 +1,8 @@
 // Package explain tells people and scripts what a fabric has published: its
-// failures, its notices and, on request, each step of its work.
+// failures, its notices and, on request, each step of its work. A real card gives
+// a status and a vendor code, and leaves the rest to guesswork.
+//
+// Start with Subscribe, which turns events into Records, and then Record.String.
 package explain
 
 import (

@@ -38,7 +38,7 @@ type Subscription struct {
 	options Options
 	history *history
 	cancels []func()
-	stirred chan struct{}
+	wake    chan struct{}
 
 	mu             sync.Mutex
 	queue          []entry
@@ -63,7 +63,7 @@ type alike struct{ count, last int }
 
 // Subscribe starts to queue what f publishes. It takes the fabric's lock.
 func Subscribe(f *fabric.Fabric, options Options) *Subscription {
-	s := &Subscription{fabric: f, options: options, stirred: make(chan struct{}, 1), alike: map[likeness]alike{}}
+	s := &Subscription{fabric: f, options: options, wake: make(chan struct{}, 1), alike: map[likeness]alike{}}
 	f.Lock()
 	defer f.Unlock()
 	s.cancels = append(s.cancels, f.Events.Subscribe(s.addFailure))
@@ -87,7 +87,7 @@ func (s *Subscription) Records(ctx context.Context) iter.Seq[*Record] {
 		defer s.Close()
 		for last := false; !last; {
 			select {
-			case <-s.stirred:
+			case <-s.wake:
 			case <-ctx.Done():
 				s.Close()
 				last = true
@@ -130,10 +130,10 @@ func (s *Subscription) recordOf(e entry) *Record {
 	return r
 }
 
-// admit finds out whether there is room for one more, and if not counts it as missed.
-func (s *Subscription) admit(now time.Duration, used *int, limit int) bool {
+// reserve finds out whether there is room for one more, and if not counts it as missed.
+func (s *Subscription) reserve(now time.Duration, used *int, limit int) bool {
 	select {
-	case s.stirred <- struct{}{}:
+	case s.wake <- struct{}{}:
 	default:
 	}
 	if *used < limit {
@@ -158,7 +158,7 @@ func (s *Subscription) addFailure(e diag.Event) {
 		s.queue[a.last].more++
 		return
 	}
-	if !s.admit(e.Time, &s.events, maxEvents) {
+	if !s.reserve(e.Time, &s.events, maxEvents) {
 		return
 	}
 	s.alike[like] = alike{s.alike[like].count + 1, len(s.queue)}
@@ -182,7 +182,7 @@ func (s *Subscription) capture(e diag.Event) func() *Record {
 	}
 }
 
-// endsOf returns whom e befell and, if that is a connected QP, its peer. The
+// endsOf returns whom e concerns and, if that is a connected QP, its peer. The
 // peer has a device only if that is on this fabric.
 func (s *Subscription) endsOf(e *diag.Event) (own, peer End) {
 	own = End{Device: e.Device, PID: e.PID, QPN: e.QPN}
@@ -198,8 +198,8 @@ func (s *Subscription) endsOf(e *diag.Event) (own, peer End) {
 		own.GID, peer = source.GID, End{GID: q.Attr.Address.GID, QPN: q.Attr.DestQP}
 		if owner := s.fabric.CardAt(peer.GID); owner != nil {
 			peer.Device = owner.Name
-			if mate := owner.QP(peer.QPN); mate != nil {
-				peer.PID = mate.PID()
+			if peerQP := owner.QP(peer.QPN); peerQP != nil {
+				peer.PID = peerQP.PID()
 			}
 		}
 	}
@@ -209,7 +209,7 @@ func (s *Subscription) endsOf(e *diag.Event) (own, peer End) {
 func (s *Subscription) addNotice(n fabric.Notice) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.admit(n.Time, &s.events, maxEvents) {
+	if s.reserve(n.Time, &s.events, maxEvents) {
 		s.queue = append(s.queue, entry{time: n.Time, record: func() *Record { return noticeRecord(&n) }})
 	}
 }
@@ -217,7 +217,7 @@ func (s *Subscription) addNotice(n fabric.Notice) {
 func (s *Subscription) addTrace(t diag.Trace) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.admit(t.Time, &s.traces, maxTraces) {
+	if s.reserve(t.Time, &s.traces, maxTraces) {
 		kept := t
 		kept.Data = bytes.Clone(worthKeeping(&t))
 		s.queue = append(s.queue, entry{time: t.Time, record: func() *Record { return traceRecord(&kept) }})

@@ -21,12 +21,12 @@ const reasonInjected = "injected"
 const ownGID = 3
 
 // because returns a failure that names the rule as its cause.
-func (r *live) because(reason *diag.Reason) *diag.Failure {
+func (r *activeRule) because(reason *diag.Reason) *diag.Failure {
 	return reason.Because("fault rule %d (%v) asked for this", r.id, &r.Rule)
 }
 
-// judgeCall is the kernel's InjectErrno. Every rule counts, and the first that fires decides.
-func (in *Injector) judgeCall(c ibcore.Call) (refusal error) {
+// matchCall is the kernel's InjectErrno. Every rule counts, and the first that fires decides.
+func (in *Injector) matchCall(c ibcore.Call) (refusal error) {
 	for _, r := range in.onCalls {
 		if r.selectsCall(c) && in.try(r) && refusal == nil {
 			refusal = r.because(&diag.Reason{Name: reasonInjected, Errno: cmp.Or(r.Errno, syscall.EIO)})
@@ -35,25 +35,28 @@ func (in *Injector) judgeCall(c ibcore.Call) (refusal error) {
 	return refusal
 }
 
-// judgeRequest is the fabric's InjectStatus.
-func (in *Injector) judgeRequest(q *transport.QP, op cq.Opcode) (status cq.Status) {
+// matchRequest is the fabric's InjectStatus.
+func (in *Injector) matchRequest(q *transport.QP, op cq.Opcode) (status cq.Status) {
 	d := in.deviceOf(q)
 	for _, r := range in.onRequests {
 		if !r.selectsRequest(d, q, op) || !in.try(r) {
 			continue
 		}
-		if status = cmp.Or(status, r.Status); r.incident {
+		status = cmp.Or(status, r.Status)
+		if r.incident {
 			// The QP is in the middle of its work now.
-			in.core.AfterCommit(func() { in.strike(r, d, q, op) })
+			in.core.AfterCommit(func() { in.apply(r, d, q, op) })
 		}
 	}
 	return status
 }
 
-// judgeMember is the fabric's Partitioned.
-func (in *Injector) judgeMember(src roce.GID, d *nic.Card) bool {
+// isPartitioned is the fabric's Partitioned.
+func (in *Injector) isPartitioned(src roce.GID, d *nic.Card) bool {
 	own, _ := d.GIDEntry(ownGID)
-	return slices.ContainsFunc(in.partitions, func(r *live) bool { return r.separates(in.core.CardAt(src), d, src, own.GID) })
+	return slices.ContainsFunc(in.partitions, func(r *activeRule) bool {
+		return r.separates(in.core.CardAt(src), d, src, own.GID)
+	})
 }
 
 func (in *Injector) deviceOf(q *transport.QP) *nic.Card {
@@ -65,10 +68,10 @@ func (in *Injector) deviceOf(q *transport.QP) *nic.Card {
 	return nil
 }
 
-// strikeAll makes an incident befall all that its rule selects. If that is no
+// applyToAll makes an incident happen to all that its rule selects. If that is no
 // QP yet, the rule stays armed for the first that sends.
-func (in *Injector) strikeAll(r *live) {
-	struck := false
+func (in *Injector) applyToAll(r *activeRule) {
+	applied := false
 	for _, d := range in.core.Cards() {
 		if !r.selectsDevice(d) {
 			continue
@@ -79,23 +82,23 @@ func (in *Injector) strikeAll(r *live) {
 		switch {
 		case r.Kind == QPError || r.Kind == CQOverrun:
 			for _, q := range qps {
-				in.strike(r, d, q.QP, cq.Send)
-				in.strike(r, d, q.QP, cq.Recv)
-				struck = true
+				in.apply(r, d, q.QP, cq.Send)
+				in.apply(r, d, q.QP, cq.Recv)
+				applied = true
 			}
 		case r.QP == 0 || len(qps) > 0:
-			in.strike(r, d, nil, cq.Send)
-			struck = true
+			in.apply(r, d, nil, cq.Send)
+			applied = true
 		}
 	}
-	if struck {
+	if applied {
 		r.matched++
 		in.noteFiring(r)
 	}
 }
 
-// strike makes an incident befall d, or the queue of q that does op.
-func (in *Injector) strike(r *live, d *nic.Card, q *transport.QP, op cq.Opcode) {
+// apply makes an incident happen to d, or the queue of q that does op.
+func (in *Injector) apply(r *activeRule, d *nic.Card, q *transport.QP, op cq.Opcode) {
 	switch r.Kind {
 	case QPError:
 		q.Fail(r.because(&diag.Reason{Name: reasonInjected}))
@@ -129,20 +132,22 @@ func (in *Injector) holdDown(d *nic.Card, rules int) {
 
 // changeGID can fail only where another rule has moved the same addresses, and
 // then leaves them to that rule.
-func (r *live) changeGID(d *ibcore.Device) {
+func (r *activeRule) changeGID(d *ibcore.Device) {
 	index := ownGID
 	if r.From.IsValid() {
 		i, ok := d.GIDIndex(roce.GIDFromAddr(r.From))
-		if index = int(i); !ok {
+		if !ok {
 			return
 		}
+		index = int(i)
 	}
 	old, ok := d.GID(index)
 	if !ok || d.RemoveAddress(old.GID) != nil {
 		return
 	}
 	next := old.Address
-	if next.GID = roce.GIDFromAddr(r.To); r.To.IsValid() && d.AddAddress(next) == nil {
+	next.GID = roce.GIDFromAddr(r.To)
+	if r.To.IsValid() && d.AddAddress(next) == nil {
 		r.undo = append(r.undo, func() { _ = d.RemoveAddress(next.GID) })
 	}
 	r.undo = append(r.undo, func() { _ = d.AddAddress(old.Address) })

@@ -127,7 +127,8 @@ func TestALostLastPacketIsSentAgainEarly(t *testing.T) {
 
 func TestALostCMMessageIsSentAgain(t *testing.T) {
 	r := newRig(t, "drop,cm=req,nth=1", "drop,cm=rej,nth=1", "drop,opcode=send")
-	_, err := rxe.Dial(r.ctx, r.NewEnd(0, qp.RC).QP, netip.AddrPortFrom(r.Device(1).GID().Addr(), 1), rxe.ConnConfig{})
+	nobody := netip.AddrPortFrom(r.Device(1).GID().Addr(), 1)
+	_, err := rxe.Dial(r.ctx, r.NewEnd(0, qp.RC).QP, nobody, rxe.ConnConfig{})
 	require.ErrorIs(t, err, syscall.ECONNREFUSED)
 	assert.Equal(t, []int{1, 1, 0}, r.fired())
 	assert.Less(t, r.Now(), time.Second)
@@ -137,7 +138,8 @@ func TestAVirtualClockReplaysToTheByte(t *testing.T) {
 	capture := func(seed uint64) []byte {
 		var file bytes.Buffer
 		r := newRigWith(t, rxe.Config{Seed: seed, Capture: &file},
-			"drop,rate=0.03", "duplicate,rate=0.02", "reorder,rate=0.02", "corrupt,rate=0.01", "delay,time=300us,rate=0.1")
+			"drop,rate=0.03", "duplicate,rate=0.02", "reorder,rate=0.02", "corrupt,rate=0.01",
+			"delay,time=300us,rate=0.1")
 		for range 50 {
 			r.post(r.A, r.B, qp.Write, 20000)
 			r.post(r.B, r.A, qp.Read, 20000)
@@ -159,7 +161,8 @@ func TestFailCountsAcrossDevices(t *testing.T) {
 		want error
 	}{{r.A, nil}, {r.B, syscall.ENOMEM}, {r.A, nil}, {r.B, syscall.EIO}, {r.B, nil}} {
 		mr, err := c.end.PD.Register(make([]byte, 8), 0)
-		if require.ErrorIs(t, err, c.want, i); err == nil {
+		require.ErrorIs(t, err, c.want, i)
+		if err == nil {
 			require.NoError(t, mr.Close())
 		} else {
 			assert.ErrorIs(t, err, rxe.Reason("injected"))
@@ -169,7 +172,8 @@ func TestFailCountsAcrossDevices(t *testing.T) {
 
 func TestAFailedVerbChangesNothing(t *testing.T) {
 	r := newRig(t, "fail,verb=modify_qp,qp=0x101", "fail,verb=destroy_qp")
-	require.ErrorContains(t, r.A.Modify(qp.Attr{State: qp.Error}, qp.AttrState), "fault rule 1 (fail,qp=0x101,verb=modify_qp)")
+	require.ErrorContains(t, r.A.Modify(qp.Attr{State: qp.Error}, qp.AttrState),
+		"fault rule 1 (fail,qp=0x101,verb=modify_qp)")
 	require.ErrorIs(t, r.A.Close(), syscall.EIO)
 	r.write(r.A, r.B, cq.Success)
 	require.NoError(t, r.B.Modify(qp.Attr{State: qp.Error}, qp.AttrState))
@@ -392,7 +396,8 @@ func TestTimeScaleShortensTimeoutsButNotRules(t *testing.T) {
 		start := r.Now()
 		r.write(r.A, r.B, cq.RetryExceeded)
 		transport = r.Now() - start
-		_, err := rxe.Dial(r.ctx, r.NewEnd(0, qp.RC).QP, netip.AddrPortFrom(r.Device(1).GID().Addr(), 1), rxe.ConnConfig{})
+		nobody := netip.AddrPortFrom(r.Device(1).GID().Addr(), 1)
+		_, err := rxe.Dial(r.ctx, r.NewEnd(0, qp.RC).QP, nobody, rxe.ConnConfig{})
 		require.ErrorIs(t, err, syscall.ETIMEDOUT)
 		return transport, r.Now() - start - transport
 	}

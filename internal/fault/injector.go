@@ -21,12 +21,12 @@ const MaxRules = 1024
 type Injector struct {
 	core   *ibcore.Core
 	seed   uint64
-	rules  []*live
+	rules  []*activeRule
 	lastID int
 
 	// Each hook sees only the rules that can act now. These slices are replaced,
 	// never changed, since a rule may end while a hook goes through them.
-	onPackets, onCalls, onRequests, partitions []*live
+	onPackets, onCalls, onRequests, partitions []*activeRule
 
 	downs  map[*nic.Card]int // how many rules hold each port down
 	packet roce.Packet
@@ -42,7 +42,7 @@ func (in *Injector) Seed() uint64 { return in.seed }
 
 // Lossy reports whether a rule may have lost packets, or may do so now.
 func (in *Injector) Lossy() bool {
-	return slices.ContainsFunc(in.rules, func(r *live) bool {
+	return slices.ContainsFunc(in.rules, func(r *activeRule) bool {
 		return r.state != Waiting && (r.Kind == Drop || r.Kind == Corrupt || r.lasts)
 	})
 }
@@ -82,8 +82,8 @@ func (s Status) NeverFired() string {
 	return fmt.Sprintf("fault rule %d (%s) never fired: %s", s.ID, s.Spec, why)
 }
 
-// live is a rule that has been added.
-type live struct {
+// An activeRule is a rule that has been added.
+type activeRule struct {
 	Rule
 	traits
 	selector
@@ -102,7 +102,7 @@ func (in *Injector) Add(rules ...Rule) ([]Status, error) {
 	if len(in.rules)+len(rules) > MaxRules {
 		return nil, fmt.Errorf("a fabric can have %d fault rules, and has %d; remove some", MaxRules, len(in.rules))
 	}
-	added := make([]*live, len(rules))
+	added := make([]*activeRule, len(rules))
 	for i, rule := range rules {
 		var err error
 		if added[i], err = in.prepare(rule); err != nil {
@@ -122,12 +122,12 @@ func (in *Injector) Add(rules ...Rule) ([]Status, error) {
 	return statusOf(added), nil
 }
 
-func (in *Injector) prepare(rule Rule) (*live, error) {
+func (in *Injector) prepare(rule Rule) (*activeRule, error) {
 	rule, err := rule.checked()
 	if err != nil {
 		return nil, err
 	}
-	r := &live{Rule: rule, traits: rule.Kind.traits(), state: Waiting}
+	r := &activeRule{Rule: rule, traits: rule.Kind.traits(), state: Waiting}
 	r.selector, err = newSelector(in.core, rule)
 	return r, err
 }
@@ -135,11 +135,11 @@ func (in *Injector) prepare(rule Rule) (*live, error) {
 // Remove ends all of the rules, and undoes what they hold, or else ends none.
 func (in *Injector) Remove(ids ...int) error {
 	for _, id := range ids {
-		if !slices.ContainsFunc(in.rules, func(r *live) bool { return r.id == id }) {
+		if !slices.ContainsFunc(in.rules, func(r *activeRule) bool { return r.id == id }) {
 			return fmt.Errorf("there is no fault rule %d", id)
 		}
 	}
-	named := func(r *live) bool { return slices.Contains(ids, r.id) }
+	named := func(r *activeRule) bool { return slices.Contains(ids, r.id) }
 	for _, r := range in.rules {
 		if named(r) {
 			in.end(r)
@@ -160,7 +160,7 @@ func (in *Injector) Clear() {
 // List returns the rules in the order in which they were added.
 func (in *Injector) List() []Status { return statusOf(in.rules) }
 
-func statusOf(rules []*live) []Status {
+func statusOf(rules []*activeRule) []Status {
 	list := make([]Status, len(rules))
 	for i, r := range rules {
 		list[i] = Status{r.id, r.String(), r.state, r.matched, r.fired, r.Rule}
@@ -168,40 +168,42 @@ func statusOf(rules []*live) []Status {
 	return list
 }
 
-func (in *Injector) arm(r *live) {
+func (in *Injector) arm(r *activeRule) {
 	in.enter(r, Armed)
 	if !r.lasts {
 		in.limitTime(r)
 	}
 	if r.incident && r.Nth == 0 && r.Rate == 0 && r.Count == 0 && r.Opcode == "" {
-		in.strikeAll(r)
+		in.applyToAll(r)
 	}
 }
 
-func (in *Injector) limitTime(r *live) {
+func (in *Injector) limitTime(r *activeRule) {
 	if r.For != 0 {
 		r.timer = in.core.Timers.After(r.For, func() { in.end(r) })
 	}
 }
 
 // try counts a match, and reports whether the rule fires on it.
-func (in *Injector) try(r *live) bool {
+func (in *Injector) try(r *activeRule) bool {
 	if r.state != Armed {
 		return false
 	}
-	if r.matched++; r.matched < r.Nth || r.Rate != 0 && r.random.Float64() >= r.Rate {
+	r.matched++
+	if r.matched < r.Nth || r.Rate != 0 && r.random.Float64() >= r.Rate {
 		return false
 	}
 	in.noteFiring(r)
 	return true
 }
 
-func (in *Injector) noteFiring(r *live) {
+func (in *Injector) noteFiring(r *activeRule) {
 	limit := math.MaxInt
 	if r.Nth != 0 || r.incident && r.Rate == 0 {
 		limit = 1
 	}
-	switch r.fired++; {
+	r.fired++
+	switch {
 	case r.lasts:
 		in.enter(r, Holding)
 		in.limitTime(r)
@@ -210,7 +212,7 @@ func (in *Injector) noteFiring(r *live) {
 	}
 }
 
-func (in *Injector) end(r *live) {
+func (in *Injector) end(r *activeRule) {
 	if r.timer != nil {
 		r.timer.Stop()
 	}
@@ -223,9 +225,9 @@ func (in *Injector) end(r *live) {
 
 // enter changes a rule's state, and leaves in the fabric only the hooks that
 // some rule needs.
-func (in *Injector) enter(r *live, state State) {
+func (in *Injector) enter(r *activeRule, state State) {
 	r.state = state
-	armed := map[subject][]*live{}
+	armed := map[subject][]*activeRule{}
 	in.partitions = nil
 	for _, r := range in.rules {
 		if r.state == Armed {
@@ -239,12 +241,12 @@ func (in *Injector) enter(r *live, state State) {
 	f := in.core
 	f.InjectErrno, f.InjectStatus, f.Partitioned = nil, nil, nil
 	if len(in.partitions) > 0 {
-		f.Partitioned = in.judgeMember
+		f.Partitioned = in.isPartitioned
 	}
 	if len(in.onCalls) > 0 {
-		f.InjectErrno = in.judgeCall
+		f.InjectErrno = in.matchCall
 	}
 	if len(in.onRequests) > 0 {
-		f.InjectStatus = in.judgeRequest
+		f.InjectStatus = in.matchRequest
 	}
 }

@@ -34,7 +34,7 @@ func newKey[T comparable](field func(*Rule) *T, parse func(string) (T, error), f
 }
 
 // keys are in the order in which a spec is printed.
-var keys = lexicon[key]{
+var keys = vocabulary[key]{
 	{"device", newKey(func(r *Rule) *string { return &r.Device }, parseDevice, verbatim)},
 	{"peer", newKey(func(r *Rule) *string { return &r.Peer }, parsePeer, verbatim)},
 	{"qp", newKey(func(r *Rule) *roce.QPN { return &r.QP }, parseQPN, roce.QPN.String)},
@@ -62,7 +62,7 @@ func verbatim(text string) string { return text }
 
 // wordKey is a key for a constant, given by its name, which may have the prefix
 // that it has in C, or by its number.
-func wordKey[T ~uint8 | ~uint16 | ~uintptr](field func(*Rule) *T, what string, l lexicon[T], prefix string) key {
+func wordKey[T ~uint8 | ~uint16 | ~uintptr](field func(*Rule) *T, what string, l vocabulary[T], prefix string) key {
 	return newKey(field, func(text string) (T, error) {
 		if n, err := strconv.ParseUint(text, 10, 8); err == nil {
 			text = wordFor(l, T(n))
@@ -113,7 +113,8 @@ func parsePeer(text string) (string, error) {
 
 func parseAddr(text string) (netip.Addr, error) {
 	addr, err := netip.ParseAddr(text)
-	if addr = addr.Unmap().WithZone(""); err != nil || addr.IsUnspecified() || addr.IsMulticast() {
+	addr = addr.Unmap().WithZone("")
+	if err != nil || addr.IsUnspecified() || addr.IsMulticast() {
 		return netip.Addr{}, mustBe("a unicast IP address")
 	}
 	return addr, nil

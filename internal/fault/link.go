@@ -16,7 +16,7 @@ const congestedWait = 50 * time.Microsecond
 func (in *Injector) Out(l tap.Link) tap.Link {
 	o := &outLink{Link: l}
 	o.retry = in.core.Timers.New(o.flush)
-	o.wire = wire{in: in, overtaken: map[flow]*laggard{}, released: func() {
+	o.wire = wire{in: in, overtaken: map[flow]*heldPacket{}, released: func() {
 		if !o.retry.Running() {
 			o.retry.Reset(0) // what is due at one instant leaves as one batch
 		}
@@ -27,7 +27,7 @@ func (in *Injector) Out(l tap.Link) tap.Link {
 // In returns l, with the rules applied to what it receives.
 func (in *Injector) In(l tap.Link) tap.Link {
 	// The card calls Recv after any timer.
-	return &inLink{l, wire{in: in, overtaken: map[flow]*laggard{}, released: func() {}}}
+	return &inLink{l, wire{in: in, overtaken: map[flow]*heldPacket{}, released: func() {}}}
 }
 
 type outLink struct {
@@ -41,7 +41,8 @@ func (o *outLink) Send(pkts [][]byte) int {
 	if o.idle() {
 		return o.Link.Send(pkts)
 	}
-	if o.flush(); len(o.through) > 0 {
+	o.flush()
+	if len(o.through) > 0 {
 		return 0
 	}
 	for _, raw := range pkts {

@@ -23,7 +23,8 @@ type bench struct {
 }
 
 func onBothSides(t *testing.T, test func(t *testing.T, with func(specs ...string) *bench)) {
-	for side, wrap := range map[string]func(*Injector, tap.Link) tap.Link{"send": (*Injector).Out, "receive": (*Injector).In} {
+	sides := map[string]func(*Injector, tap.Link) tap.Link{"send": (*Injector).Out, "receive": (*Injector).In}
+	for side, wrap := range sides {
 		t.Run(side, func(t *testing.T) {
 			test(t, func(specs ...string) *bench {
 				in := newInjector(t, 1, specs...)

@@ -1,5 +1,8 @@
-// Package fault makes a fabric fail on cue. A Rule says what goes wrong and
-// when, and an Injector applies rules to a fabric's link, verbs and queues.
+// Package fault makes a fabric fail when it is told to, as lossy switches, pulled
+// cables and firmware resets do by chance. A Rule says what goes wrong and when, and
+// an Injector applies rules to a fabric's link, verbs and queues.
+//
+// Start with Injector.Add. Packets meet the rules in wire.carry, and all else in card.go.
 package fault
 
 import (
@@ -76,7 +79,7 @@ type traits struct {
 	counts subject
 	keys   string // those that it takes
 	needs  string // the one that it cannot do without
-	// An incident befalls a QP or a device: once its time has come, or at the work
+	// An incident happens to a QP or a device: once its time has come, or at the work
 	// request that its rule picks. One that lasts is undone when its rule ends.
 	incident, lasts bool
 }
@@ -87,7 +90,7 @@ const (
 	deviceKeys = "device qp opcode nth after"
 )
 
-var kinds = lexicon[traits]{
+var kinds = vocabulary[traits]{
 	{string(Drop), traits{counts: packets, keys: packetKeys}},
 	{string(Duplicate), traits{counts: packets, keys: packetKeys}},
 	{string(Reorder), traits{counts: packets, keys: packetKeys + " time"}},

@@ -56,7 +56,7 @@ func findDevice(f *ibcore.Core, name string) (*nic.Card, error) {
 	if name == "" {
 		return nil, nil
 	}
-	var devices lexicon[*nic.Card]
+	var devices vocabulary[*nic.Card]
 	for _, d := range f.Cards() {
 		devices = append(devices, entry[*nic.Card]{d.Name, d})
 	}
@@ -75,19 +75,19 @@ func addressesOf(f *ibcore.Core, only *nic.Card) (all []string) {
 	return all
 }
 
-func (r *live) selectsDevice(d *nic.Card) bool {
+func (r *activeRule) selectsDevice(d *nic.Card) bool {
 	return d != nil && (r.device == nil || r.device == d)
 }
 
-func (r *live) selectsQP(n roce.QPN) bool { return r.QP == 0 || r.QP == n }
+func (r *activeRule) selectsQP(n roce.QPN) bool { return r.QP == 0 || r.QP == n }
 
-func (r *live) selectsCall(c ibcore.Call) bool {
+func (r *activeRule) selectsCall(c ibcore.Call) bool {
 	return c.Verb == r.call && (r.device == nil || r.device.Name == c.Device) && r.selectsQP(c.QPN)
 }
 
 // selectsRequest leaves out receives unless the rule asks for them, and requests
 // that could not end with its status on a card.
-func (r *live) selectsRequest(d *nic.Card, q *transport.QP, op cq.Opcode) bool {
+func (r *activeRule) selectsRequest(d *nic.Card, q *transport.QP, op cq.Opcode) bool {
 	return r.selectsDevice(d) && r.selectsQP(q.Number) &&
 		(r.opcodes == nil && !op.IsRecv() || slices.Contains(r.opcodes, op)) &&
 		(!fromResponder(r.Status) || q.Type.Reliable())
@@ -99,7 +99,7 @@ type crossing struct {
 	from, to *nic.Card
 }
 
-func (r *live) selectsPacket(c crossing) bool {
+func (r *activeRule) selectsPacket(c crossing) bool {
 	isMAD := c.DestQP == roce.GSIQPN
 	switch {
 	case r.packetOpcode != nil && (isMAD || c.Opcode == roce.CNP || !r.packetOpcode(c.Packet)):
@@ -131,7 +131,7 @@ func (c crossing) sentBy(n roce.QPN) bool {
 
 // separates reports whether a partition lies between two ends, each with its
 // device if it has one here.
-func (r *live) separates(a, b *nic.Card, gidOfA, gidOfB roce.GID) bool {
+func (r *activeRule) separates(a, b *nic.Card, gidOfA, gidOfB roce.GID) bool {
 	isPeer := func(d *nic.Card, gid roce.GID) bool {
 		return r.Peer == "" || d != nil && d == r.peer || r.peer == nil && gid == r.peerGID
 	}

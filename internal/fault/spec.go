@@ -22,7 +22,8 @@ func Parse(spec string) (Rule, error) {
 		case ok:
 			settings = append(settings, [2]string{fold(trim(name)), trim(value)})
 		case trim(part) != "":
-			return Rule{}, fmt.Errorf("%.64q is not KEY=VALUE; commas part the keys, so write numbers as 0.03 and 1000", trim(part))
+			return Rule{}, fmt.Errorf(
+				"%.64q is not KEY=VALUE; commas part the keys, so write numbers as 0.03 and 1000", trim(part))
 		}
 	}
 	for i, s := range settings {

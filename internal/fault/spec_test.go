@@ -34,7 +34,9 @@ var canonical = map[string]Rule{
 	"qp-error,opcode=recv":                  {Kind: QPError, Opcode: "recv"},
 	"cq-overrun":                            {Kind: CQOverrun},
 	"device-fatal,nth=7":                    {Kind: DeviceFatal, Nth: 7},
-	"gid-change,from=::1,to=192.0.2.9":      {Kind: GIDChange, From: netip.IPv6Loopback(), To: netip.MustParseAddr("192.0.2.9")},
+	"gid-change,from=::1,to=192.0.2.9": {
+		Kind: GIDChange, From: netip.IPv6Loopback(), To: netip.MustParseAddr("192.0.2.9"),
+	},
 }
 
 func TestSpecsReadAndPrint(t *testing.T) {
@@ -78,25 +80,29 @@ func TestSpecsAsPeopleTypeThem(t *testing.T) {
 }
 
 var refused = map[string]string{
-	"":                                       `unknown fault ""; the valid ones are drop, duplicate, reorder, corrupt, delay, fail, complete, qp-error,`,
-	"dorp,rate=0.1":                          `unknown fault "dorp"; the valid ones are drop, `,
-	"drop rate=0.1":                          "commas part it from its keys",
-	"rate=0.1,drop":                          "it comes first",
-	"drop,rat=0.1":                           `unknown key of drop "rat"; the valid ones are device, qp, opcode, cm, rate, nth, count, after, for`,
-	"drop,errno=EIO":                         `unknown key of drop "errno"`,
-	"drop,rate=0.1;nth=2":                    `rate="0.1;nth=2" holds another key`,
-	"drop,rate=0,03":                         `"03" is not KEY=VALUE`,
-	"drop,nth=1,000":                         `"000" is not KEY=VALUE`,
-	"drop,nth=1.000":                         `nth must be a whole number from 1, not "1.000"`,
-	"drop,nth=0":                             "nth must be a whole number from 1",
-	"drop,nth=1,NTH=2":                       "nth is given twice",
-	"drop,rate=3":                            `rate must be above 0 and at most 1, such as 0.03 or 3%, not "3"`,
-	"drop,rate=0":                            "rate must be above 0",
-	"drop,rate=NaN":                          "rate must be above 0",
-	"drop,rate=0.1,nth=2":                    "give one",
-	"drop,cm=req,opcode=send":                "give one",
-	"drop,opcode=akc":                        `unknown opcode of a packet "akc"; the valid ones are send, write, read, read_response, atomic, ack, nak, send_first,`,
-	"drop,cm=hello":                          `unknown CM message "hello"; the valid ones are req, mra, rej, rep, rtu, dreq, drep, sidr_req, sidr_rep`,
+	"": `unknown fault ""; ` +
+		`the valid ones are drop, duplicate, reorder, corrupt, delay, fail, complete, qp-error,`,
+	"dorp,rate=0.1": `unknown fault "dorp"; the valid ones are drop, `,
+	"drop rate=0.1": "commas part it from its keys",
+	"rate=0.1,drop": "it comes first",
+	"drop,rat=0.1": `unknown key of drop "rat"; ` +
+		`the valid ones are device, qp, opcode, cm, rate, nth, count, after, for`,
+	"drop,errno=EIO":          `unknown key of drop "errno"`,
+	"drop,rate=0.1;nth=2":     `rate="0.1;nth=2" holds another key`,
+	"drop,rate=0,03":          `"03" is not KEY=VALUE`,
+	"drop,nth=1,000":          `"000" is not KEY=VALUE`,
+	"drop,nth=1.000":          `nth must be a whole number from 1, not "1.000"`,
+	"drop,nth=0":              "nth must be a whole number from 1",
+	"drop,nth=1,NTH=2":        "nth is given twice",
+	"drop,rate=3":             `rate must be above 0 and at most 1, such as 0.03 or 3%, not "3"`,
+	"drop,rate=0":             "rate must be above 0",
+	"drop,rate=NaN":           "rate must be above 0",
+	"drop,rate=0.1,nth=2":     "give one",
+	"drop,cm=req,opcode=send": "give one",
+	"drop,opcode=akc": `unknown opcode of a packet "akc"; ` +
+		`the valid ones are send, write, read, read_response, atomic, ack, nak, send_first,`,
+	"drop,cm=hello": `unknown CM message "hello"; ` +
+		`the valid ones are req, mra, rej, rep, rtu, dreq, drep, sidr_req, sidr_rep`,
 	"drop,qp=000104":                         "qp must be a QP number",
 	"drop,qp=0x1000000":                      "qp must be a QP number",
 	"drop,device=eth0":                       "device must be a device's name",
@@ -110,12 +116,13 @@ var refused = map[string]string{
 	"complete,nth=2":                         "complete needs status=: one of loc_len_err, ",
 	"complete,status=success":                `unknown status "success"; the valid ones are loc_len_err, `,
 	"complete,status=rem_op_err,opcode=recv": "no receive ends with rem_op_err",
-	"qp-error,opcode=ack":                    `unknown opcode of a work request "ack"; the valid ones are send, write, read, atomic,`,
-	"device-fatal,for=1s":                    `unknown key of device-fatal "for"`,
-	"partition,device=mlx5_0,peer=mlx5_0":    "two sides",
-	"gid-change,to=224.0.0.1":                "to must be a unicast IP address",
-	"drop,\x1b[2J=1":                         `"\x1b[2j"`,
-	"drop,\x1b=1,\x1b=2":                     `"\x1b"`,
+	"qp-error,opcode=ack": `unknown opcode of a work request "ack"; ` +
+		`the valid ones are send, write, read, atomic,`,
+	"device-fatal,for=1s":                 `unknown key of device-fatal "for"`,
+	"partition,device=mlx5_0,peer=mlx5_0": "two sides",
+	"gid-change,to=224.0.0.1":             "to must be a unicast IP address",
+	"drop,\x1b[2J=1":                      `"\x1b[2j"`,
+	"drop,\x1b=1,\x1b=2":                  `"\x1b"`,
 }
 
 func TestBadSpecsSayWhy(t *testing.T) {

@@ -30,7 +30,7 @@ type wire struct {
 	released func()
 
 	held      int // bytes
-	overtaken map[flow]*laggard
+	overtaken map[flow]*heldPacket
 }
 
 // A flow is the packets whose order matters: those for one QP.
@@ -39,14 +39,14 @@ type flow struct {
 	qpn roce.QPN
 }
 
-// A laggard waits for the next packet of its flow.
-type laggard struct {
-	parcel
+// A heldPacket waits for the next packet of its flow.
+type heldPacket struct {
+	transit
 	timer *timer.Timer
 }
 
-// A parcel is a packet and what is still to be done to it.
-type parcel struct {
+// A transit is a packet on its way, and what is still to be done to it.
+type transit struct {
 	raw        []byte
 	duplicates int
 	delay      time.Duration
@@ -66,8 +66,8 @@ func (w *wire) carry(raw []byte) {
 		return
 	}
 	c := crossing{p, in.core.CardAt(p.Src), in.core.CardAt(p.Dst)}
-	out := parcel{raw: raw}
-	var dropper *live
+	out := transit{raw: raw}
+	var dropper *activeRule
 	var lag time.Duration
 	for _, r := range in.onPackets {
 		if !r.selectsPacket(c) || !in.try(r) {
@@ -87,7 +87,7 @@ func (w *wire) carry(raw []byte) {
 		}
 	}
 	for _, r := range in.partitions {
-		// A group's members here are judged one by one, and those elsewhere cannot be.
+		// A group's members here are tested one by one, and those elsewhere cannot be.
 		if r.separates(c.from, c.to, p.Src, p.Dst) && (!p.Dst.IsMulticast() || !in.core.Isolated()) {
 			dropper = cmp.Or(dropper, r)
 		}
@@ -100,7 +100,7 @@ func (w *wire) carry(raw []byte) {
 }
 
 // damage returns a copy of a packet with one bit flipped, which the ICRC covers.
-func (r *live) damage(raw []byte) []byte {
+func (r *activeRule) damage(raw []byte) []byte {
 	const congestionByte = 4 // of the BTH: switches may change it
 	raw = bytes.Clone(raw)
 	transport, _ := new(roce.Route).Decode(raw) // it has been decoded before
@@ -112,10 +112,11 @@ func (r *live) damage(raw []byte) []byte {
 	return raw
 }
 
-func (w *wire) reportLoss(c crossing, r *live) {
+func (w *wire) reportLoss(c crossing, r *activeRule) {
 	event := diag.Event{
 		Kind: diag.PacketDrop, What: c.Opcode.String(), Outcome: "dropped",
-		Failure: errLost.Because("fault rule %d (%v) took PSN %d on its way from %v to QP %v at %v", r.id, &r.Rule, c.PSN, c.Src, c.DestQP, c.Dst),
+		Failure: errLost.Because("fault rule %d (%v) took PSN %d on its way from %v to QP %v at %v",
+			r.id, &r.Rule, c.PSN, c.Src, c.DestQP, c.Dst),
 	}
 	if d := cmp.Or(c.from, c.to); d != nil {
 		event.Device = d.Name
@@ -123,19 +124,19 @@ func (w *wire) reportLoss(c crossing, r *live) {
 	w.in.core.Publish(event)
 }
 
-// order lets a packet overtake the laggard of its flow or, if there is none and
+// order lets a packet overtake the heldPacket of its flow or, if there is none and
 // it is to lag, makes it one.
-func (w *wire) order(f flow, p parcel, lag time.Duration) {
+func (w *wire) order(f flow, p transit, lag time.Duration) {
 	switch ahead := w.overtaken[f]; {
 	case ahead != nil:
 		ahead.timer.Stop()
 		delete(w.overtaken, f)
 		w.forward(p)
-		w.forward(w.unhold(ahead.parcel))
+		w.forward(w.unhold(ahead.transit))
 	case lag == 0:
 		w.forward(p)
 	case w.hold(&p):
-		w.overtaken[f] = &laggard{p, w.in.core.Timers.After(lag, func() {
+		w.overtaken[f] = &heldPacket{p, w.in.core.Timers.After(lag, func() {
 			delete(w.overtaken, f)
 			w.forward(w.unhold(p))
 			w.released()
@@ -143,7 +144,7 @@ func (w *wire) order(f flow, p parcel, lag time.Duration) {
 	}
 }
 
-func (w *wire) forward(p parcel) {
+func (w *wire) forward(p transit) {
 	if p.delay != 0 {
 		w.postpone(p)
 		return
@@ -153,7 +154,7 @@ func (w *wire) forward(p parcel) {
 	}
 }
 
-func (w *wire) postpone(p parcel) {
+func (w *wire) postpone(p transit) {
 	if w.hold(&p) {
 		w.in.core.Timers.After(p.delay, func() {
 			p.delay = 0
@@ -164,7 +165,7 @@ func (w *wire) postpone(p parcel) {
 }
 
 // hold gives p bytes of its own, if the wire has room for them.
-func (w *wire) hold(p *parcel) bool {
+func (w *wire) hold(p *transit) bool {
 	if w.held >= maxHeld {
 		return false
 	}
@@ -173,7 +174,7 @@ func (w *wire) hold(p *parcel) bool {
 	return true
 }
 
-func (w *wire) unhold(p parcel) parcel {
+func (w *wire) unhold(p transit) transit {
 	w.held -= len(p.raw) + heldOverhead
 	return p
 }

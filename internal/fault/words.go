@@ -14,8 +14,8 @@ import (
 	"github.com/rxed/rxed/roce"
 )
 
-// A lexicon is the words that may stand in one place of a spec.
-type lexicon[T any] []entry[T]
+// A vocabulary is the words that may stand in one place of a spec.
+type vocabulary[T any] []entry[T]
 
 type entry[T any] struct {
 	word  string
@@ -25,7 +25,7 @@ type entry[T any] struct {
 // fold makes equal the ways in which people spell one word.
 func fold(word string) string { return strings.ReplaceAll(strings.ToLower(word), "-", "_") }
 
-func (l lexicon[T]) lookup(word string) (entry[T], bool) {
+func (l vocabulary[T]) lookup(word string) (entry[T], bool) {
 	if i := slices.IndexFunc(l, func(e entry[T]) bool { return fold(e.word) == fold(word) }); i >= 0 {
 		return l[i], true
 	}
@@ -33,7 +33,7 @@ func (l lexicon[T]) lookup(word string) (entry[T], bool) {
 }
 
 // find is lookup with an error for the user, who was to name a what.
-func (l lexicon[T]) find(what, word string) (entry[T], error) {
+func (l vocabulary[T]) find(what, word string) (entry[T], error) {
 	e, ok := l.lookup(word)
 	if !ok {
 		return e, unknown(what, word, l.words())
@@ -41,7 +41,7 @@ func (l lexicon[T]) find(what, word string) (entry[T], error) {
 	return e, nil
 }
 
-func (l lexicon[T]) words() (words []string) {
+func (l vocabulary[T]) words() (words []string) {
 	for _, e := range l {
 		words = append(words, e.word)
 	}
@@ -49,7 +49,7 @@ func (l lexicon[T]) words() (words []string) {
 }
 
 // wordFor returns the word for a value, or its number if it has none.
-func wordFor[T ~uint8 | ~uint16 | ~uintptr](l lexicon[T], value T) string {
+func wordFor[T ~uint8 | ~uint16 | ~uintptr](l vocabulary[T], value T) string {
 	if i := slices.IndexFunc(l, func(e entry[T]) bool { return e.value == value }); i >= 0 {
 		return l[i].word
 	}
@@ -68,12 +68,15 @@ func (u *unknownWord) Error() string {
 }
 
 // statuses has the names of enum ibv_wc_status.
-var statuses = lexicon[cq.Status]{
-	{"loc_len_err", cq.LocalLengthError}, {"loc_qp_op_err", cq.LocalQPOperationError}, {"loc_prot_err", cq.LocalProtectionError},
+var statuses = vocabulary[cq.Status]{
+	{"loc_len_err", cq.LocalLengthError}, {"loc_qp_op_err", cq.LocalQPOperationError},
+	{"loc_prot_err", cq.LocalProtectionError},
 	{"wr_flush_err", cq.Flushed}, {"mw_bind_err", cq.WindowBindError}, {"bad_resp_err", cq.BadResponseError},
 	{"loc_access_err", cq.LocalAccessError}, {"rem_inv_req_err", cq.RemoteInvalidRequestError},
-	{"rem_access_err", cq.RemoteAccessError}, {"rem_op_err", cq.RemoteOperationError}, {"retry_exc_err", cq.RetryExceeded},
-	{"rnr_retry_exc_err", cq.RNRRetryExceeded}, {"rem_abort_err", cq.RemoteAborted}, {"general_err", cq.GeneralError},
+	{"rem_access_err", cq.RemoteAccessError}, {"rem_op_err", cq.RemoteOperationError},
+	{"retry_exc_err", cq.RetryExceeded},
+	{"rnr_retry_exc_err", cq.RNRRetryExceeded}, {"rem_abort_err", cq.RemoteAborted},
+	{"general_err", cq.GeneralError},
 }
 
 // fromResponder reports whether a status tells of the answer to a request, so
@@ -82,44 +85,50 @@ func fromResponder(s cq.Status) bool {
 	return s == cq.BadResponseError || s >= cq.RemoteInvalidRequestError && s <= cq.RemoteAborted
 }
 
-var errnos = func() (l lexicon[syscall.Errno]) {
+var errnos = func() (l vocabulary[syscall.Errno]) {
 	for e := unix.EPERM; e <= unix.EHWPOISON; e++ {
 		if name := unix.ErrnoName(e); name != "" {
 			l = append(l, entry[syscall.Errno]{name, e})
 		}
 	}
-	// These come first because the verbs' manuals use them, and x/sys has their synonyms.
-	return append(lexicon[syscall.Errno]{{"EOPNOTSUPP", unix.EOPNOTSUPP}}, append(l, entry[syscall.Errno]{"EWOULDBLOCK", unix.EAGAIN})...)
+	l = append(l, entry[syscall.Errno]{"EWOULDBLOCK", unix.EAGAIN})
+	// This comes first because the verbs' manuals use it, and x/sys has its synonym.
+	return append(vocabulary[syscall.Errno]{{"EOPNOTSUPP", unix.EOPNOTSUPP}}, l...)
 }()
 
-var cmMessages = func() (l lexicon[cm.Kind]) {
+var cmMessages = func() (l vocabulary[cm.Kind]) {
 	for k := cm.REQ; k <= cm.SIDRRep; k++ {
 		l = append(l, entry[cm.Kind]{fold(k.String()), k})
 	}
 	return l
 }()
 
-// verbs maps a verb's word to its name in a ibcore.Call. Posting, polling and arming
+// verbs maps a verb's word to its name in an ibcore.Call. Posting, polling and arming
 // are not here: they never leave the program.
-var verbs = func() (l lexicon[string]) {
-	for word := range strings.FieldsSeq(`open_device query_device query_port query_gid query_gid_table alloc_pd dealloc_pd reg_mr rereg_mr dereg_mr advise_mr
+var verbs = func() (l vocabulary[string]) {
+	for word := range strings.FieldsSeq(`open_device query_device query_port query_gid query_gid_table
+		alloc_pd dealloc_pd reg_mr rereg_mr dereg_mr advise_mr
 		alloc_mw dealloc_mw alloc_dm free_dm reg_dm_mr create_comp_channel create_cq resize_cq modify_cq destroy_cq
 		create_qp open_qp modify_qp query_qp destroy_qp create_srq modify_srq query_srq destroy_srq
-		create_ah destroy_ah open_xrcd close_xrcd attach_mcast detach_mcast import_device import_pd import_mr import_dm`) {
+		create_ah destroy_ah open_xrcd close_xrcd attach_mcast detach_mcast
+		import_device import_pd import_mr import_dm`) {
 		l = append(l, entry[string]{word, "ibv_" + word})
 	}
-	for word := range strings.FieldsSeq(`rdma_create_id rdma_destroy_id rdma_migrate_id rdma_set_option rdma_get_cm_event
-		rdma_bind_addr rdma_resolve_addr rdma_resolve_route rdma_init_qp_attr rdma_listen rdma_connect rdma_accept
-		rdma_establish rdma_reject rdma_notify rdma_disconnect rdma_join_multicast rdma_leave_multicast`) {
+	for word := range strings.FieldsSeq(`rdma_create_id rdma_destroy_id rdma_migrate_id rdma_set_option
+		rdma_get_cm_event rdma_bind_addr rdma_resolve_addr rdma_resolve_route rdma_init_qp_attr rdma_listen
+		rdma_connect rdma_accept rdma_establish rdma_reject rdma_notify rdma_disconnect
+		rdma_join_multicast rdma_leave_multicast`) {
 		l = append(l, entry[string]{word, word})
 	}
 	return l
 }()
 
-var requestOpcodes = lexicon[[]cq.Opcode]{
+var requestOpcodes = vocabulary[[]cq.Opcode]{
 	{"send", []cq.Opcode{cq.Send}}, {"write", []cq.Opcode{cq.Write}}, {"read", []cq.Opcode{cq.Read}},
-	{"atomic", []cq.Opcode{cq.CompareSwap, cq.FetchAdd}}, {"compare_swap", []cq.Opcode{cq.CompareSwap}}, {"fetch_add", []cq.Opcode{cq.FetchAdd}},
-	{"bind_mw", []cq.Opcode{cq.BindWindow}}, {"local_inv", []cq.Opcode{cq.LocalInvalidate}}, {wordRecv, []cq.Opcode{cq.Recv}},
+	{"atomic", []cq.Opcode{cq.CompareSwap, cq.FetchAdd}},
+	{"compare_swap", []cq.Opcode{cq.CompareSwap}}, {"fetch_add", []cq.Opcode{cq.FetchAdd}},
+	{"bind_mw", []cq.Opcode{cq.BindWindow}}, {"local_inv", []cq.Opcode{cq.LocalInvalidate}},
+	{wordRecv, []cq.Opcode{cq.Recv}},
 }
 
 const wordRecv = "recv"
@@ -127,12 +136,12 @@ const wordRecv = "recv"
 type packetTest func(*roce.Packet) bool
 
 // packetOpcodes has some families, and then each operation under its own name.
-var packetOpcodes = func() lexicon[packetTest] {
+var packetOpcodes = func() vocabulary[packetTest] {
 	between := func(first, last roce.Operation) packetTest {
 		return func(p *roce.Packet) bool { return p.Opcode.Operation() >= first && p.Opcode.Operation() <= last }
 	}
 	isAnswer := between(roce.Ack, roce.Ack)
-	l := lexicon[packetTest]{
+	l := vocabulary[packetTest]{
 		{"send", func(p *roce.Packet) bool {
 			op := p.Opcode.Operation()
 			return op <= roce.SendOnlyImm || op == roce.SendLastInvalidate || op == roce.SendOnlyInvalidate

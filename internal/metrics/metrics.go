@@ -1,4 +1,5 @@
-// Package metrics shows a fabric's counters and failures to Prometheus.
+// Package metrics shows a fabric's counters and failures to Prometheus, as the node
+// exporter shows a real card's counters from sysfs. Start with Handler.
 package metrics
 
 import (
@@ -35,9 +36,10 @@ type failure struct {
 func Handler(f *fabric.Fabric) http.Handler {
 	c := &collector{
 		fabric: f, failures: map[failure]uint64{},
-		upDesc:       describe("port_up", "Whether the port is active."),
-		qpsDesc:      describe("qps", "Queue pairs in each state.", "state"),
-		failuresDesc: describe("failures_total", "Failures, including those that healthy programs meet.", "kind", "reason"),
+		upDesc:  describe("port_up", "Whether the port is active."),
+		qpsDesc: describe("qps", "Queue pairs in each state.", "state"),
+		failuresDesc: describe("failures_total", "Failures, including those that healthy programs meet.",
+			"kind", "reason"),
 	}
 	for counter := range diag.NumCounters {
 		name, help := counter.Name(), "The port's "+counter.Path()
@@ -51,7 +53,8 @@ func Handler(f *fabric.Fabric) http.Handler {
 	f.Unlock()
 
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(c, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(c, collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }
 
@@ -98,10 +101,12 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 			out <- prometheus.MustNewConstMetric(c.counterDescs[counter], prometheus.CounterValue, float64(n), r.device)
 		}
 		for state, n := range r.qps {
-			out <- prometheus.MustNewConstMetric(c.qpsDesc, prometheus.GaugeValue, float64(n), r.device, qp.State(state).String())
+			out <- prometheus.MustNewConstMetric(c.qpsDesc, prometheus.GaugeValue, float64(n),
+				r.device, qp.State(state).String())
 		}
 	}
 	for f, n := range failures {
-		out <- prometheus.MustNewConstMetric(c.failuresDesc, prometheus.CounterValue, float64(n), f.device, string(f.kind), f.reason)
+		out <- prometheus.MustNewConstMetric(c.failuresDesc, prometheus.CounterValue, float64(n),
+			f.device, string(f.kind), f.reason)
 	}
 }

@@ -1,5 +1,8 @@
 // Package report writes a run's failures as one HTML page that needs no other
-// file and runs no script.
+// file and runs no script. Each failure has a ladder diagram: time runs down the
+// page, and each arrow is a verb, a queue entry or a packet.
+//
+// Start with Report.Add, and then page.html.
 package report
 
 import (
@@ -35,7 +38,7 @@ type Run struct {
 type Report struct {
 	folder   explain.Folder
 	failures []*failure
-	byPlot   map[string]*failure
+	byKey    map[string]*failure
 	total    int
 	leftOut  int
 }
@@ -52,17 +55,17 @@ func (rep *Report) Add(r *explain.Record) {
 		rep.leftOut += r.Count
 		return
 	}
-	n, plot := r.Repeats+1, r.Plot()
+	n, key := r.Repeats+1, r.Key()
 	rep.total += n
 	if len(rep.failures) < maxFailures && rep.folder.Add(r) {
-		if rep.byPlot == nil {
-			rep.byPlot = map[string]*failure{}
+		if rep.byKey == nil {
+			rep.byKey = map[string]*failure{}
 		}
-		rep.byPlot[plot] = &failure{Record: r}
-		rep.failures = append(rep.failures, rep.byPlot[plot])
+		rep.byKey[key] = &failure{Record: r}
+		rep.failures = append(rep.failures, rep.byKey[key])
 		n--
 	}
-	if first := rep.byPlot[plot]; first == nil {
+	if first := rep.byKey[key]; first == nil {
 		rep.leftOut += n
 	} else if n > 0 {
 		first.Again.Add(r, n)

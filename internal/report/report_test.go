@@ -23,7 +23,8 @@ func TestTextStaysText(t *testing.T) {
 	var rep Report
 	for _, reason := range []string{s, s + s} {
 		rep.Add(&explain.Record{
-			Type: explain.Failure, Kind: s, End: end, Peer: end, What: s, Outcome: s, Reason: reason, Why: s, Fix: s, Repeats: 1,
+			Type: explain.Failure, Kind: s, End: end, Peer: end, What: s, Outcome: s,
+			Reason: reason, Why: s, Fix: s, Repeats: 1,
 			Ladder: []explain.Rung{{Kind: diag.TraceKind(s), Title: s, Numbers: s, Fields: s}},
 		})
 	}

@@ -122,7 +122,8 @@ func runLauncher(socket string, args []string) error {
 	status, err := launch.Run(remote, launch.Command{
 		Args: args, Env: os.Environ(), Files: launch.Auto, Socket: socket, Nice: launch.DefaultNice, Warn: complain,
 	})
-	if remote.Close(); err == nil {
+	remote.Close()
+	if err == nil {
 		launch.Exit(status)
 	}
 	return err

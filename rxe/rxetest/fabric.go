@@ -132,7 +132,8 @@ func (f *Fabric) retireFaults() {
 		if r.Fired == 0 {
 			f.t.Logf("rxetest: %s", r.NeverFired())
 		} else if f.t.Failed() {
-			f.t.Logf("rxetest: fault rule %d (%s) fired on %d of %d matches, with seed %d", r.ID, r.Spec, r.Fired, r.Matched, f.host.Faults.Seed())
+			f.t.Logf("rxetest: fault rule %d (%s) fired on %d of %d matches, with seed %d",
+				r.ID, r.Spec, r.Fired, r.Matched, f.host.Faults.Seed())
 		}
 	}
 }

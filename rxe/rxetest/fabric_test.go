@@ -76,7 +76,9 @@ func bounded(t *testing.T) context.Context {
 }
 
 func write(t *testing.T, from *rxetest.End, size int, to qp.Remote) error {
-	assert.NoError(t, from.PostSend(qp.SendWR{Opcode: qp.Write, Signaled: true, SGEs: []qp.SGE{from.MR.SGE(0, size)}, Remote: to}))
+	assert.NoError(t, from.PostSend(qp.SendWR{
+		Opcode: qp.Write, Signaled: true, SGEs: []qp.SGE{from.MR.SGE(0, size)}, Remote: to,
+	}))
 	_, err := from.CQ.Wait(bounded(t))
 	return err
 }
@@ -164,7 +166,8 @@ func TestLeaksFailTheTest(t *testing.T) {
 		assert.NoError(t, err)
 	})
 	assert.True(t, r.failed)
-	assert.Contains(t, r.log.String(), "did not close:\nthe listener at port 7471 on mlx5_0\nCQ 0x2 on mlx5_1\nrxetest: the packets")
+	assert.Contains(t, r.log.String(),
+		"did not close:\nthe listener at port 7471 on mlx5_0\nCQ 0x2 on mlx5_1\nrxetest: the packets")
 }
 
 func TestMisuseEndsTheTest(t *testing.T) {
@@ -172,8 +175,12 @@ func TestMisuseEndsTheTest(t *testing.T) {
 	for want, test := range map[string]func(rxetest.TB){
 		"the number of devices": func(tb rxetest.TB) { rxetest.New(tb, rxe.Config{Devices: -1}) },
 		`unknown fault "dorp"`:  func(tb rxetest.TB) { rxetest.New(tb, rxe.Config{}).Inject("dorp") },
-		"delay needs time":      func(tb rxetest.TB) { rxetest.NewPair(tb, rxe.Config{Faults: []rxe.Fault{{Kind: rxe.FaultDelay}}}) },
-		"on a virtual clock":    func(tb rxetest.TB) { rxetest.New(tb, rxe.Config{VirtualClock: true}).Command("true") },
+		"delay needs time": func(tb rxetest.TB) {
+			rxetest.NewPair(tb, rxe.Config{Faults: []rxe.Fault{{Kind: rxe.FaultDelay}}})
+		},
+		"on a virtual clock": func(tb rxetest.TB) {
+			rxetest.New(tb, rxe.Config{VirtualClock: true}).Command("true")
+		},
 	} {
 		r := try(func(tb rxetest.TB) {
 			test(tb)

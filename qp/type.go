@@ -39,6 +39,7 @@ var (
 	unreliableOps = slices.Concat(datagramOps, []mlx5.Opcode{mlx5.OpWrite, mlx5.OpWriteImm, mlx5.OpUMR})
 	reliableOps   = slices.Concat(unreliableOps, []mlx5.Opcode{
 		mlx5.OpSendInvalidate, mlx5.OpRead, mlx5.OpCompareSwap, mlx5.OpFetchAdd,
+		mlx5.OpMaskedCompareSwap, mlx5.OpMaskedFetchAdd,
 	})
 )
 

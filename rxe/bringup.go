@@ -35,13 +35,18 @@ func (d *Device) AddressTo(gid roce.GID) qp.Address {
 }
 
 // BringUp moves the QP through INIT and RTR to RTS, from whichever of those or
-// RESET it is in. Each move takes from attr what it requires.
+// RESET it is in. Each move takes from attr what it requires. A DCT, which
+// never sends, stops at RTR.
 func (q *QP) BringUp(attr qp.Attr) error {
 	from := q.Query().State
 	if from > qp.RTS {
 		from = qp.Reset // so that the card says why that is no way up
 	}
-	for ; from < qp.RTS; from++ {
+	last := qp.RTS
+	if q.config.Type == qp.DCT {
+		last = qp.RTR
+	}
+	for ; from < last; from++ {
 		attr.State = from + 1
 		required, _, _ := q.config.Type.Transition(from, attr.State)
 		if err := q.Modify(attr, required|qp.AttrState); err != nil {

@@ -27,6 +27,9 @@ type QPConfig struct {
 	SRQ *SRQ
 	// BlockOwnMulticast keeps a UD QP from receiving what it sends to a group.
 	BlockOwnMulticast bool
+	// DCKey is the access key of a DCT, which also needs an SRQ. Each request of a
+	// DCI gives that key, and the DCT's address and number, in its To.
+	DCKey uint64
 }
 
 // QP is a queue pair.
@@ -55,8 +58,11 @@ func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 
 func (q *QP) sizeQueues() (err error) {
 	config, caps := &q.config, &q.config.Caps
-	if config.SRQ != nil || config.Type == qp.XRCSend {
+	if config.SRQ != nil || config.Type == qp.XRCSend || config.Type == qp.DCI {
 		caps.RecvWRs, caps.RecvSGEs = 0, 0
+	}
+	if config.Type == qp.DCT {
+		caps.SendWRs = 0
 	}
 	err = cmp.Or(checkLimit("Caps.RecvWRs", caps.RecvWRs, 0, nic.MaxWRs),
 		checkLimit("Caps.RecvSGEs", caps.RecvSGEs, 0, nic.MaxSGEs))
@@ -86,6 +92,7 @@ func (q *QP) create(config ibcore.QPConfig) (err error) {
 	config.Recv = ring.Memory{Space: d.space, Buffer: q.mapped, Record: record, Shape: q.recvs.shape}
 	config.Send = ring.Memory{Space: d.space, Buffer: q.mapped + uint64(sendAt), Record: record, Shape: q.sends.shape}
 	config.Type, config.Caps, config.BlockOwnMulticast = q.config.Type, q.config.Caps, q.config.BlockOwnMulticast
+	config.DCKey = q.config.DCKey
 	config.UserIndex, config.OnEvent = d.newUserIndex(), q.handleEvent
 	if q.config.SendCQ != nil {
 		config.SendCQ, config.RecvCQ = q.config.SendCQ.card, q.config.RecvCQ.card

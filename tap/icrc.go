@@ -17,7 +17,7 @@ import (
 // without reading the payload or hiding damage to it, and dividing finds the ID.
 
 // maxPacket bounds what a UDP link carries. The largest RoCEv2 packet fits.
-const maxPacket = 4096 + roce.MaxOverhead
+const maxPacket = 4096 + roce.MaxDCOverhead
 
 // A poly is a polynomial over GF(2) modulo that of CRC-32. As in the CRC's
 // register, the top bit is the constant term.

@@ -22,6 +22,10 @@ const (
 	// Completion is the event of an armed CQ. A card raises it like the others,
 	// but verbs give it a channel of its own, and no number.
 	Completion Async = 0xff
+
+	// Only a program that makes its DC targets through DEVX hears of these.
+	DCTDrained     Async = 0xfe
+	DCKeyViolation Async = 0xfd
 )
 
 var asyncNames = map[Async]string{

@@ -42,6 +42,11 @@ const (
 	ReqRetriesExceeded
 	ReqRNRRetriesExceeded
 	ICRCErrors
+	RxDCTConnect
+	ECNMarked
+	CNPsSent
+	CNPsHandled
+	CNPsIgnored
 
 	// NumCounters is how many there are.
 	NumCounters
@@ -64,7 +69,9 @@ var counterNames = [NumCounters]string{
 	ReqCQEError: "req_cqe_error", ReqCQEFlushError: "req_cqe_flush_error",
 	ReqRemoteInvalidRequest: "req_remote_invalid_request", ReqRemoteAccessErrors: "req_remote_access_errors",
 	ReqRetriesExceeded: "req_transport_retries_exceeded", ReqRNRRetriesExceeded: "req_rnr_retries_exceeded",
-	ICRCErrors: "rx_icrc_encapsulated",
+	ICRCErrors: "rx_icrc_encapsulated", RxDCTConnect: "rx_dct_connect",
+	ECNMarked: "np_ecn_marked_roce_packets", CNPsSent: "np_cnp_sent",
+	CNPsHandled: "rp_cnp_handled", CNPsIgnored: "rp_cnp_ignored",
 }
 
 // Name returns the name that a ConnectX gives the counter.

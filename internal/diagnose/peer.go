@@ -25,7 +25,7 @@ func (d *Diagnoser) peer(own *snapshot) (*snapshot, *diag.Failure) {
 	case card.QP(n) == nil:
 		return nil, d.whyNoQP(card, n)
 	default:
-		return new(card.QP(n).Snapshot()), nil
+		return new(card.QP(n).SnapshotFacing(own)), nil
 	}
 }
 

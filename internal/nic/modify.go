@@ -25,7 +25,7 @@ func (q *QP) Modify(to qp.State, attr *qp.Attr, mask qp.Mask) error {
 	if to == qp.SQD && q.Progress().Draining {
 		return ErrTransition.Because("the send queue is still draining; wait for %v", diag.SQDrained)
 	}
-	if err := q.card.checkAttr(attr, mask); err != nil {
+	if err := q.checkAttr(attr, mask); err != nil {
 		return err
 	}
 	merged := merge(q.Attr, attr, mask)
@@ -43,6 +43,8 @@ func (q *QP) CheckTransition(to qp.State) error {
 	switch _, _, ok := q.Type.Transition(from, to); {
 	case q.card.failure != nil && to != qp.Reset && to != qp.Error:
 		return q.card.failure
+	case !ok && q.Type == qp.DCT:
+		return ErrTransition.Because("a DCT cannot move from %v to %v; its only way is RESET, INIT, RTR", from, to)
 	case !ok && from == qp.Error:
 		return ErrTransition.Because(
 			"the QP is in ERR, from which it can move only to RESET, not to %v; it failed because %v", to, q.Cause)
@@ -62,7 +64,8 @@ func (q *QP) Query() qp.Attr {
 	return attr
 }
 
-func (c *Card) checkAttr(a *qp.Attr, mask qp.Mask) error {
+func (q *QP) checkAttr(a *qp.Attr, mask qp.Mask) error {
+	c := q.card
 	for _, field := range [...]struct {
 		mask               qp.Mask
 		name               string
@@ -84,7 +87,11 @@ func (c *Card) checkAttr(a *qp.Attr, mask qp.Mask) error {
 		return errAttr.Because("path_mtu is %v, above the port's active_mtu of %v", a.PathMTU, c.MTU)
 	}
 	if mask&qp.AttrAddress != 0 {
-		if _, failure := c.Source(a.Address.GIDIndex, a.Address.GID); failure != nil {
+		dst := a.Address.GID
+		if own, ok := c.GIDEntry(int(a.Address.GIDIndex)); ok && q.Type.IsDC() {
+			dst = own.GID // it has no one peer, so any source will do
+		}
+		if _, failure := c.Source(a.Address.GIDIndex, dst); failure != nil {
 			return failure
 		}
 	}

@@ -20,7 +20,7 @@ var (
 const firstQPN = 0x100
 
 // QPContext describes a QP. An XRC_RECV QP has only a Type, an XRCD and Events; any
-// other needs a PD and a SendCQ.
+// other needs a PD. A DCT needs an SRQ and a RecvCQ, and has no send side.
 type QPContext struct {
 	Type qp.Type
 	Caps qp.Caps
@@ -41,8 +41,17 @@ type QPContext struct {
 	ScatterRecv, ScatterSend bool
 	BlockOwnMulticast        bool
 
+	// DCKey is a DCT's access key.
+	DCKey uint64
+	// Streams, if set, gives a DCI streams.
+	Streams *Streams
+
 	Events EventSink
 }
+
+// Streams says how many of a DCI's streams may be in flight, and how many must fail for
+// the QP to. Both are logarithms.
+type Streams struct{ LogConcurrent, LogFailed uint8 }
 
 // A QP is a queue pair: one end of a connection, with a send queue and a receive queue.
 type QP struct {
@@ -86,14 +95,20 @@ func (c *Card) CreateQP(o *Owner, context *QPContext) (*QP, error) {
 func (context *QPContext) check() error {
 	send, recv := context.Send.Shape, context.Recv.Shape
 	switch t := context.Type; {
-	case !t.Valid():
+	case !t.Valid() && !t.IsDC():
 		return errQPType.Because("rxed has no QPs of %v", t)
 	case t == qp.XRCRecv && context.XRCD == nil:
 		return errBadQP.Because("an %v QP needs an XRC domain", t)
 	case t == qp.XRCRecv:
 		return nil
-	case context.PD == nil || context.SendCQ == nil || context.RecvCQ == nil && t != qp.XRCSend:
+	case context.PD == nil || context.SendCQ == nil && t != qp.DCT || context.RecvCQ == nil && receives(t):
 		return errBadQP.Because("a %v QP needs a protection domain, a send_cq and a recv_cq", t)
+	case t == qp.DCT && context.SRQ == nil:
+		return errBadQP.Because("a DCT needs an SRQ")
+	case context.Streams != nil && (t != qp.DCI || context.Streams.LogConcurrent > transport.LogMaxStreams ||
+		context.Streams.LogFailed > transport.LogMaxFailedStreams):
+		return errBadQP.Because("only a DCI has streams, with log_num_concurent up to %d and log_num_errored up to %d",
+			transport.LogMaxStreams, transport.LogMaxFailedStreams)
 	case context.SRQ != nil && context.SRQ.xrcd != nil:
 		return errBadQP.Because("%s belongs to an XRC domain, so a %v QP cannot use it", context.SRQ.String(), t)
 	case send.Entries() > MaxWRs || send.Entries() > 0 && send.Stride() != mlx5.BlockSize:
@@ -109,13 +124,18 @@ func (context *QPContext) check() error {
 	return nil
 }
 
+func receives(t qp.Type) bool { return t != qp.XRCSend && t != qp.DCI }
+
 // needs returns the objects of its own owner that the QP depends on.
 func (context *QPContext) needs() []Object {
 	if context.Type == qp.XRCRecv {
 		return nil
 	}
-	needs := []Object{context.PD, context.SendCQ}
-	if context.Type != qp.XRCSend {
+	needs := []Object{context.PD}
+	if context.Type != qp.DCT {
+		needs = append(needs, context.SendCQ)
+	}
+	if receives(context.Type) {
 		needs = append(needs, context.RecvCQ)
 	}
 	if context.SRQ != nil {
@@ -134,12 +154,18 @@ func (c *Card) transportConfig(context *QPContext) transport.Config {
 		t.SRQs = context.XRCD.receiver
 		return t
 	}
-	t.PD, t.SendCQ = context.PD.Number, context.SendCQ.CQ
-	if context.Send.Shape.Entries() > 0 {
+	t.PD, t.DCKey = context.PD.Number, context.DCKey
+	if context.Streams != nil {
+		t.MaxFailedStreams = 1 << context.Streams.LogFailed
+	}
+	if context.Type != qp.DCT {
+		t.SendCQ = context.SendCQ.CQ
+	}
+	if t.SendCQ != nil && context.Send.Shape.Entries() > 0 {
 		t.SendQueue = ring.NewSendQueue(context.Send, &c.engine.DMA)
 	}
 	switch {
-	case context.Type == qp.XRCSend:
+	case !receives(context.Type):
 		return t
 	case context.SRQ != nil:
 		t.Receiver = new(context.SRQ.Receiver) // a copy, since each QP has its own CQ

@@ -24,12 +24,16 @@ func (c *Card) Receive(p *roce.Packet, raw []byte, malformed error) {
 		return
 	}
 	c.Counters[diag.UnicastRcvPackets]++
-	if p.DestQP == roce.GSIQPN {
+	n := p.DestQP
+	if p.Opcode.Service() == roce.DC && !p.Opcode.Operation().IsResponse() {
+		n = p.DC.Target // which finds the responder that it has lent
+	}
+	if n == roce.GSIQPN {
 		c.receiveMAD(p, raw)
-	} else if q := c.QP(p.DestQP); q != nil {
+	} else if q := c.QP(n); q != nil {
 		q.Receive(p, raw)
 	} else {
-		c.drop(p.Opcode.String(), errForNoQP.Because("it came from %v, but %v", p.Src, c.WhyNoQP(p.DestQP)))
+		c.drop(p.Opcode.String(), errForNoQP.Because("it came from %v, but %v", p.Src, c.WhyNoQP(n)))
 	}
 }
 

@@ -81,11 +81,16 @@ type Mlx5DeviceAttr struct {
 	ResponseLength uint32
 	_              [52]byte // TSO, RSS, CQE compression, pacing, multi-packet WQEs
 	Flags          uint32
-	_              [40]byte // software parsing, striding RQs, tunnels, DCI streams
+	_              [36]byte // software parsing, striding RQs, tunnels
+	DCIStreamsCaps [2]uint8 `c:"dci_streams_caps"`
+	_              uint16
 }
 
-// Mlx5CanPadCQEs is a flag of Mlx5DeviceAttr.
-const Mlx5CanPadCQEs = 1 << 1 // MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_PAD
+// The flags of Mlx5DeviceAttr.
+const (
+	Mlx5CanPadCQEs      = 1 << 1 // MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_PAD
+	Mlx5CanScatterToDCT = 1 << 3 // MLX5_IB_QUERY_DEV_RESP_FLAGS_SCAT2CQE_DCT
+)
 
 // Mlx5PortAttr is struct mlx5_ib_uapi_query_port.
 type Mlx5PortAttr struct {
@@ -161,7 +166,10 @@ type Mlx5CreateQP struct {
 	Flags      uint32
 	Uidx       uint32
 	BfregIndex uint32
-	_          [16]byte // raw packet QPs, DC, enhanced connection establishment
+	AccessKey  uint64   // of a DCT
+	_          uint32   // enhanced connection establishment
+	DCIStreams [2]uint8 `c:"dci_streams"` // the logarithms of how many are concurrent, and may fail
+	_          uint16
 }
 
 // The flags of Mlx5CreateQP.
@@ -169,14 +177,24 @@ const (
 	Mlx5QPSignature       = 1 << 0  // MLX5_QP_FLAG_SIGNATURE
 	Mlx5QPScatterCQE      = 1 << 1  // MLX5_QP_FLAG_SCATTER_CQE
 	Mlx5QPBfregIndex      = 1 << 3  // MLX5_QP_FLAG_BFREG_INDEX
+	Mlx5QPTypeDCT         = 1 << 4  // MLX5_QP_FLAG_TYPE_DCT
+	Mlx5QPTypeDCI         = 1 << 5  // MLX5_QP_FLAG_TYPE_DCI
 	Mlx5QPAllowScatterCQE = 1 << 8  // MLX5_QP_FLAG_ALLOW_SCATTER_CQE
 	Mlx5QPUARPage         = 1 << 10 // MLX5_QP_FLAG_UAR_PAGE_INDEX
+	Mlx5QPDCIStream       = 1 << 11 // MLX5_QP_FLAG_DCI_STREAM
 )
 
 // Mlx5CreateQPResp is struct mlx5_ib_create_qp_resp.
 type Mlx5CreateQPResp struct {
 	BfregIndex uint32
 	_          [36]byte // raw packet QPs
+}
+
+// Mlx5ModifyQPResp is struct mlx5_ib_modify_qp_resp.
+type Mlx5ModifyQPResp struct {
+	ResponseLength uint32
+	DCTN           uint32
+	_              [8]byte // enhanced connection establishment
 }
 
 // Mlx5CreateAHResp is struct mlx5_ib_create_ah_resp.

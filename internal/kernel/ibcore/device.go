@@ -69,5 +69,9 @@ func (d *Device) dispatch(event diag.Async) {
 
 // sinkFor returns the sink for the events of one object, whose number its handler knows.
 func sinkFor(handle func(diag.Async)) nic.EventSink {
-	return nic.EventFunc(func(e nic.Event) { handle(e.Type) })
+	return nic.EventFunc(func(e nic.Event) {
+		if e.Type != diag.DCTDrained && e.Type != diag.DCKeyViolation { // verbs have no such events
+			handle(e.Type)
+		}
+	})
 }

@@ -30,7 +30,7 @@ func (q *QP) Modify(attr *qp.Attr, mask qp.Mask) error {
 	if mask&qp.AttrCurrentState != 0 && attr.CurrentState != from {
 		return nic.ErrTransition.Because("cur_qp_state is %v, but the QP is in %v", attr.CurrentState, from)
 	}
-	if mask&qp.AttrAddress != 0 {
+	if mask&qp.AttrAddress != 0 && !q.Type.IsDC() {
 		if err := q.ctx.Device.checkAddress(&attr.Address); err != nil {
 			return err
 		}

@@ -26,6 +26,9 @@ type QPConfig struct {
 	ScatterRecv, ScatterSend bool
 	BlockOwnMulticast        bool
 
+	DCKey   uint64
+	Streams *nic.Streams
+
 	OnEvent func(diag.Async)
 }
 
@@ -72,6 +75,7 @@ func (c *Context) CreateQP(config QPConfig) (*QP, error) {
 func (config *QPConfig) context() *nic.QPContext {
 	context := &nic.QPContext{
 		Type: config.Type, Caps: config.Caps, Events: sinkFor(config.OnEvent),
+		DCKey: config.DCKey, Streams: config.Streams,
 		Send: config.Send, Recv: config.Recv, UserIndex: config.UserIndex, Doorbell: config.Doorbell,
 		ScatterRecv: config.ScatterRecv, ScatterSend: config.ScatterSend, BlockOwnMulticast: config.BlockOwnMulticast,
 	}

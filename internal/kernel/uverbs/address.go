@@ -15,17 +15,22 @@ var errNoGRH = &diag.Reason{
 		"most programs do once they are given a GID index, as with -g 3",
 }
 
-// resolve checks an ibv_ah_attr and waits for its neighbour. The file's other
-// commands go on meanwhile, so it comes before any lookup of a handle.
-func (r *request) resolve(d abi.QPDest) qp.Address {
-	a := qp.Address{
-		GID: d.DGID, GIDIndex: d.SGIDIndex, FlowLabel: d.FlowLabel, HopLimit: d.HopLimit,
-		TrafficClass: d.TrafficClass, SL: d.SL,
-	}
+// address returns an ibv_ah_attr.
+func (r *request) address(d abi.QPDest) qp.Address {
 	if d.IsGlobal == 0 {
 		r.fail(errNoGRH.Because("ah_attr.is_global is 0, but a RoCE port has no LIDs and needs a GRH"))
 	}
 	r.checkPort("ah_attr.port_num", uint64(d.PortNum))
+	return qp.Address{
+		GID: d.DGID, GIDIndex: d.SGIDIndex,
+		FlowLabel: d.FlowLabel, HopLimit: d.HopLimit, TrafficClass: d.TrafficClass, SL: d.SL,
+	}
+}
+
+// resolve checks an ibv_ah_attr and waits for its neighbour. The file's other
+// commands go on meanwhile, so it comes before any lookup of a handle.
+func (r *request) resolve(d abi.QPDest) qp.Address {
+	a := r.address(d)
 	if r.err == nil {
 		r.mu.Unlock()
 		defer r.mu.Lock()

@@ -59,7 +59,7 @@ func sendOverhead(t qp.Type, inline int) int {
 	)
 	var transport int
 	switch t {
-	case qp.UD:
+	case qp.UD, qp.DCI:
 		transport = addressVector
 	case qp.XRCSend:
 		transport = mlx5.SegmentSize

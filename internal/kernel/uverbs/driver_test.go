@@ -56,7 +56,7 @@ func TestRefusals(t *testing.T) {
 		"unknown attribute": {allocPDOf(word(0x777, 0)), syscall.EPROTONOSUPPORT, "attribute 0x777", true},
 		"DEVX":              {ioctlOf(abi.ObjectDevxObj, 0x1000, word(0x1005, 0)), syscall.EOPNOTSUPP, "DEVX", true},
 		"raw packet":        {createQPOf(abi.QPTypeRawPacket, smallQP), syscall.EOPNOTSUPP, "raw packet", true},
-		"DC":                {createQPOf(abi.QPTypeDriver, smallQP), syscall.EOPNOTSUPP, "dynamically connected", true},
+		"DC of no type":     {createQPOf(abi.QPTypeDriver, smallQP), syscall.EINVAL, "dc_type", false},
 
 		"wrong length":        {allocPDOf()[1:], syscall.EINVAL, "attributes", false},
 		"short request":       {writeOf(abi.CmdRegMR, [2]uint64{}), syscall.ENOSPC, "16 bytes, not 40", false},

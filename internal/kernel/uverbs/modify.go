@@ -29,11 +29,22 @@ func modifyQP(r *request) error {
 	if mask&abi.QPRateLimit != 0 {
 		r.fail(errUnsupported.Because("rxed has no packet pacing"))
 	}
-	if mask&qp.AttrAddress != 0 {
+	switch named, _ := r.objects[handle(cmd.QPHandle)].(*queuePair); {
+	case mask&qp.AttrAddress == 0:
+	case named != nil && named.Type.IsDC(): // it has no one peer to look for
+		attr.Address = r.address(cmd.Dest)
+	default:
 		attr.Address = r.resolve(cmd.Dest)
 	}
 	q := lookup[*queuePair](r, "qp", cmd.QPHandle)
-	return r.do(func() error { return q.Modify(&attr, mask&^irrelevant[q.Type]) })
+	return r.do(func() error {
+		if q.Type == qp.DCT { // on a real card it exists, and has a number, only from RTR on
+			resp := abi.Mlx5ModifyQPResp{DCTN: uint32(q.Number)}
+			resp.ResponseLength = r.fits(abi.DriverOut, resp)
+			r.output(abi.DriverOut, resp)
+		}
+		return q.Modify(&attr, mask&^irrelevant[q.Type])
+	})
 }
 
 func queryQP(r *request) error {

@@ -6,6 +6,7 @@ import (
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
 	"github.com/rxed/rxed/internal/kernel/ibcore"
+	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/qp"
 	"github.com/rxed/rxed/roce"
 )
@@ -30,18 +31,25 @@ func createQP(r *request) error {
 		signalAll: flags&abi.QPSignalAll != 0,
 	}
 	config := ibcore.QPConfig{
-		Type: r.qpType(), UserIndex: cmd.Uidx, OnEvent: q.events.async,
+		Type: r.qpType(cmd.Flags), UserIndex: cmd.Uidx, OnEvent: q.events.async,
 		BlockOwnMulticast: flags&abi.QPBlockMulticastLoopback != 0,
 	}
 	r.checkQPFlags(flags, cmd.Flags)
 	r.attachQP(&config)
-	if config.Type != qp.XRCRecv {
+	if config.Type != qp.XRCRecv && config.Type != qp.DCT {
 		r.sizeQP(&config, &cmd, input[abi.QPCap](r, abi.CreateQPCap))
 	}
 	if cmd.Flags&abi.Mlx5QPScatterCQE != 0 {
-		config.ScatterRecv = config.Type == qp.RC || config.Type == qp.UC
+		config.ScatterRecv = config.Type == qp.RC || config.Type == qp.UC || config.Type == qp.DCT
 		// The data of an unsignalled READ would have no CQE to travel in.
-		config.ScatterSend = config.Type == qp.RC && (q.signalAll || cmd.Flags&abi.Mlx5QPAllowScatterCQE != 0)
+		alwaysHasCQE := q.signalAll || cmd.Flags&abi.Mlx5QPAllowScatterCQE != 0
+		config.ScatterSend = alwaysHasCQE && (config.Type == qp.RC || config.Type == qp.DCI)
+	}
+	if config.Type == qp.DCT {
+		config.DCKey = cmd.AccessKey
+	}
+	if cmd.Flags&abi.Mlx5QPDCIStream != 0 {
+		config.Streams = &nic.Streams{LogConcurrent: cmd.DCIStreams[0], LogFailed: cmd.DCIStreams[1]}
 	}
 	return r.do(func() (err error) {
 		var resp abi.Mlx5CreateQPResp
@@ -59,13 +67,17 @@ func createQP(r *request) error {
 	})
 }
 
-func (r *request) qpType() qp.Type {
+func (r *request) qpType(driverFlags uint32) qp.Type {
 	n := r.number(abi.CreateQPType)
 	switch t := qp.Type(n); {
 	case n == abi.QPTypeRawPacket:
 		r.fail(errUnsupported.Because("rxed has no raw packet QPs"))
+	case n == abi.QPTypeDriver && driverFlags&abi.Mlx5QPTypeDCT != 0:
+		return qp.DCT
+	case n == abi.QPTypeDriver && driverFlags&abi.Mlx5QPTypeDCI != 0:
+		return qp.DCI
 	case n == abi.QPTypeDriver:
-		r.fail(errUnsupported.Because("rxed has no dynamically connected QPs"))
+		r.fail(errBadQP.Because("qp_type is IBV_QPT_DRIVER, which needs mlx5dv_create_qp and a dc_type"))
 	case uint64(t) != n || !t.Valid():
 		r.fail(errBadQP.Because("qp_type is %d, which is not a type of QP", n))
 	}
@@ -73,7 +85,8 @@ func (r *request) qpType() qp.Type {
 }
 
 func (r *request) checkQPFlags(core uint64, driver uint32) {
-	const knownDriver = abi.Mlx5QPScatterCQE | abi.Mlx5QPAllowScatterCQE | abi.Mlx5QPBfregIndex | abi.Mlx5QPUARPage
+	const knownDriver = abi.Mlx5QPScatterCQE | abi.Mlx5QPAllowScatterCQE | abi.Mlx5QPBfregIndex | abi.Mlx5QPUARPage |
+		abi.Mlx5QPTypeDCT | abi.Mlx5QPTypeDCI | abi.Mlx5QPDCIStream
 	core &^= abi.QPSignalAll | abi.QPBlockMulticastLoopback
 	switch {
 	case core != 0:
@@ -102,7 +115,7 @@ func (r *request) attachQP(config *ibcore.QPConfig) {
 		return
 	}
 	config.PD, config.SendCQ = object[*ibcore.PD](r, "pd", abi.CreateQPPD), cq("send_cq", abi.CreateQPSendCQ)
-	if config.Type == qp.XRCSend {
+	if config.Type == qp.XRCSend || config.Type == qp.DCI {
 		return
 	}
 	config.RecvCQ = cq("recv_cq", abi.CreateQPRecvCQ)

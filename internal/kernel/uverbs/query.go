@@ -47,7 +47,10 @@ func queryDevice(r *request) error {
 		attr.ResponseLength = r.fits(abi.CoreOut, attr)
 		r.output(abi.CoreOut, attr)
 
-		driver := abi.Mlx5DeviceAttr{Flags: abi.Mlx5CanPadCQEs}
+		driver := abi.Mlx5DeviceAttr{
+			Flags:          abi.Mlx5CanPadCQEs | abi.Mlx5CanScatterToDCT,
+			DCIStreamsCaps: [2]uint8{transport.LogMaxStreams, transport.LogMaxFailedStreams},
+		}
 		driver.ResponseLength = r.fits(abi.DriverOut, driver)
 		r.output(abi.DriverOut, driver)
 		return nil

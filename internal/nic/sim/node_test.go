@@ -25,6 +25,7 @@ type node struct {
 
 	inboxes []*inbox
 	shared  *inbox
+	targets *targets
 	// Who takes a completion: by its QP, and a receive's buffer by its ID.
 	senders   map[roce.QPN]func(*cq.Completion)
 	receivers map[roce.QPN]func(*cq.Completion, *buffer)

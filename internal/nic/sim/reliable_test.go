@@ -10,12 +10,13 @@ import (
 	"github.com/rxed/rxed/rxe"
 )
 
-// reliable is one direction of an RC or XRC connection. Its model is that each
+// reliable is one direction of an RC or XRC connection, or a DCI. Its model is that each
 // request acts once, at the moment when it is posted.
 type reliable struct {
 	*node
 	qp   *rxe.QP
 	srqs []uint32
+	dcts []qp.Destination
 
 	target *rxe.MR // at the responder
 	model  []byte
@@ -80,6 +81,9 @@ func (r *reliable) post(last bool) {
 	req := request{wr: qp.SendWR{ID: r.nextID, Opcode: qp.Nop, Signaled: last || room == 1 || r.oneIn(3), Solicited: r.oneIn(4)}}
 	if len(r.srqs) > 0 {
 		req.wr.SRQ = r.srqs[r.IntN(len(r.srqs))]
+	}
+	if len(r.dcts) > 0 {
+		req.wr.To = r.dcts[r.IntN(len(r.dcts))]
 	}
 	if !last {
 		[]func(*request){r.send, r.send, r.write, r.write, r.read, r.read, r.atomic, r.bind}[r.IntN(8)](&req)

@@ -51,7 +51,7 @@ func TestSimulation(t *testing.T) {
 	for _, name := range []string{
 		"duplicate_request", "packet_seq_err", "implied_nak_seq_err", "rnr_nak_retry_err", "roce_adp_retrans",
 		"rx_icrc_encapsulated", "rx_atomic_requests", "multicast_rcv_packets", "port_xmit_discards",
-		"req_cqe_error", "req_remote_access_errors", tornReadings,
+		"req_cqe_error", "rx_dct_connect", "req_remote_access_errors", tornReadings,
 	} {
 		assert.NotZero(t, totals[name], "no seed ever met %s", name)
 	}
@@ -151,7 +151,7 @@ func simulate(t *testing.T, seed uint64, sum hash.Hash) map[string]uint64 {
 		w.nodes[i] = newNode(w, d, w.nodes[i].memory)
 	}
 	for range 1 + w.IntN(3) {
-		w.connect([]qp.Type{qp.RC, qp.RC, qp.RC, qp.XRCSend, qp.UC, qp.UD}[w.IntN(6)])
+		w.connect([]qp.Type{qp.RC, qp.RC, qp.RC, qp.XRCSend, qp.UC, qp.UD, qp.DCI, qp.DCI}[w.IntN(8)])
 	}
 
 	for range 40 + w.IntN(160) {
@@ -211,6 +211,8 @@ func (w *world) connect(kind qp.Type) {
 	switch kind {
 	case qp.RC, qp.XRCSend:
 		w.connectReliably(kind, a, b)
+	case qp.DCI:
+		w.connectDynamically(w.nodes[w.IntN(2)], b)
 	default:
 		w.connectUnreliably(kind, a, b)
 	}

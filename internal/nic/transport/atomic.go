@@ -13,7 +13,8 @@ import (
 // An atomic reads a word of the responder's memory, changes it, and returns what it
 // found. No other request of the card comes between the two, though a processor may.
 
-const atomicSize = 8
+// The sizes of the word. Only a masked atomic can have the short one.
+const atomicSize, shortAtomicSize = 8, 4
 
 var errUnaligned = &diag.Reason{Name: "atomic_unaligned"}
 
@@ -23,26 +24,42 @@ type atomicCache struct {
 	count   int
 }
 
+var atomicOperations = [...]roce.Operation{
+	mlx5.OpCompareSwap: roce.CompareSwap, mlx5.OpMaskedCompareSwap: roce.MaskedCompareSwap,
+	mlx5.OpFetchAdd: roce.FetchAdd, mlx5.OpMaskedFetchAdd: roce.MaskedFetchAdd,
+}
+
 func (r *Requester) atomicRequest(w *sendWQE) *roce.Packet {
-	op := roce.FetchAdd
-	if w.Opcode == mlx5.OpCompareSwap {
-		op = roce.CompareSwap
-	}
-	p := r.qp.newPacket(&r.path, op, r.nextPSN)
+	p := r.qp.newPacket(&r.path, atomicOperations[w.Opcode], r.nextPSN)
 	p.AtomicETH = roce.AtomicETH{Addr: w.RemoteAddr, RKey: w.RKey, SwapAdd: w.SwapAdd, Compare: w.Compare}
+	p.Masks = roce.MaskETH{Size: uint8(w.AtomicSize()), SwapAdd: w.SwapAddMask, Compare: w.CompareMask}
 	return p
+}
+
+// appendOriginal appends the word that an atomic found, as a ConnectX delivers it on
+// any host: eight bytes as they lay in memory, but four big-endian.
+func appendOriginal(b []byte, original uint64, size int) []byte {
+	if size == shortAtomicSize {
+		return binary.BigEndian.AppendUint32(b, uint32(original))
+	}
+	return binary.NativeEndian.AppendUint64(b, original)
 }
 
 func (r *Responder) executeAtomic(p *roce.Packet, receiver *Receiver) outcome {
 	if why := r.checkDepth(qp.RemoteAtomic); why != nil {
 		return invalid(why)
 	}
-	e, h := r.qp.engine, &p.AtomicETH
-	if h.Addr%atomicSize != 0 {
-		return invalid(errUnaligned.Because(
-			"the address of an atomic, %#x, is not a multiple of %d", h.Addr, atomicSize))
+	e, h, size := r.qp.engine, &p.AtomicETH, uint64(atomicSize)
+	if p.Opcode.Operation().IsMasked() {
+		size = uint64(p.Masks.Size)
 	}
-	access, word := r.remoteAccess(dma.Atomic, receiver, h.RKey, h.Addr), e.word[:]
+	switch {
+	case size != atomicSize && size != shortAtomicSize:
+		return invalid(errSequence.Because("%v is for a word of %d bytes", p.Opcode.Operation(), size))
+	case h.Addr%size != 0:
+		return invalid(errUnaligned.Because("the address of an atomic, %#x, is not a multiple of %d", h.Addr, size))
+	}
+	access, word := r.remoteAccess(dma.Atomic, receiver, h.RKey, h.Addr), e.word[:size]
 	if failure := e.DMA.Read(&access, word); failure != nil {
 		return denied(failure)
 	}
@@ -50,9 +67,9 @@ func (r *Responder) executeAtomic(p *roce.Packet, receiver *Receiver) outcome {
 	if _, err := e.DMA.Fill(); err != nil {
 		return denied(dma.FailureOf(err))
 	}
-	original := binary.NativeEndian.Uint64(word)
+	original := loadWord(word)
 	if value, stores := applyAtomic(p, original); stores {
-		binary.NativeEndian.PutUint64(word, value)
+		storeWord(word, value)
 		if failure := e.DMA.Write(&access, e.DMA.Keep(word), true); failure != nil {
 			return denied(failure)
 		}
@@ -71,11 +88,34 @@ func (r *Responder) executeAtomic(p *roce.Packet, receiver *Receiver) outcome {
 
 // applyAtomic returns the value that a request puts in the place of original, if any.
 func applyAtomic(p *roce.Packet, original uint64) (value uint64, stores bool) {
-	h := &p.AtomicETH
-	if p.Opcode.Operation() == roce.FetchAdd {
+	h, masks := &p.AtomicETH, &p.Masks
+	switch p.Opcode.Operation() {
+	case roce.FetchAdd:
 		return original + h.SwapAdd, true
+	case roce.CompareSwap:
+		return h.SwapAdd, original == h.Compare
+	case roce.MaskedFetchAdd:
+		// With the boundary bits left out of the sum, a carry ends in each of them.
+		sum := original&^masks.SwapAdd + h.SwapAdd&^masks.SwapAdd
+		return sum ^ (original^h.SwapAdd)&masks.SwapAdd, true
+	default:
+		return original&^masks.SwapAdd | h.SwapAdd&masks.SwapAdd, (original^h.Compare)&masks.Compare == 0
 	}
-	return h.SwapAdd, original == h.Compare
+}
+
+func loadWord(word []byte) uint64 {
+	if len(word) == shortAtomicSize {
+		return uint64(binary.NativeEndian.Uint32(word))
+	}
+	return binary.NativeEndian.Uint64(word)
+}
+
+func storeWord(word []byte, value uint64) {
+	if len(word) == shortAtomicSize {
+		binary.NativeEndian.PutUint32(word, uint32(value))
+	} else {
+		binary.NativeEndian.PutUint64(word, value)
+	}
 }
 
 // repeatAtomic answers a duplicate with what it found the first time.

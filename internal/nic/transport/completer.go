@@ -1,8 +1,6 @@
 package transport
 
 import (
-	"encoding/binary"
-
 	"github.com/rxed/rxed/cq"
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/mlx5"
@@ -42,7 +40,10 @@ func (r *Requester) Receive(p *roce.Packet) {
 
 func (r *Requester) allAcked() bool { return r.unackedPSN == r.highestPSN }
 
-func (r *Requester) failed() bool { return r.qp.Attr.State == qp.Error }
+// failed reports whether an error has ended the QP or, on a DCI with streams, the connection.
+func (r *Requester) failed() bool {
+	return r.qp.Attr.State == qp.Error || r.dci != nil && r.dci.state == disconnected
+}
 
 // acknowledge accepts that the responder has executed every packet before upTo.
 // It reports false if it had to stop short, at a response that has not arrived.
@@ -87,8 +88,7 @@ func (r *Requester) handleResponse(w *sendWQE, p *roce.Packet) {
 	q := r.qp
 	data, isAtomic := p.Payload, p.Opcode.Operation() == roce.AtomicAck
 	if isAtomic {
-		// Like a ConnectX on any host, the card delivers the operand as it lay in memory.
-		data = q.engine.DMA.Keep(binary.NativeEndian.AppendUint64(q.engine.word[:0], p.Original))
+		data = q.engine.DMA.Keep(appendOriginal(q.engine.word[:0], p.Original, w.AtomicSize()))
 	}
 	offset := p.PSN.Sub(w.firstPSN) * q.mtu()
 	due := min(w.size-offset, q.mtu())
@@ -176,7 +176,12 @@ var requesterCounters = map[cq.Status]diag.Counter{
 // fail completes the oldest WQE with its error, and flushes the rest. An
 // unreliable QP goes on receiving.
 func (r *Requester) fail(w *sendWQE) {
-	q, err := r.qp, w.err
+	q, err, stream := r.qp, w.err, w.Stream
+	if err.why.Reason == errStreamFailed {
+		r.flushOldest()
+		r.scheduleIfWaiting()
+		return
+	}
 	q.count(diag.ReqCQEError)
 	if c, ok := requesterCounters[err.status]; ok {
 		q.count(c)
@@ -188,10 +193,13 @@ func (r *Requester) fail(w *sendWQE) {
 	}
 	q.publish(err.event(what))
 	r.dequeue()
-	if q.Type.Reliable() {
+	switch {
+	case r.failStream(stream, err):
+		q.Cause = err.why
+	case q.Type.Reliable():
 		q.enterError(err.why)
-		return
+	default:
+		q.Attr.State, q.Cause, r.draining = qp.SQE, err.why, false
+		q.ReadDoorbellRecord()
 	}
-	q.Attr.State, q.Cause, r.draining = qp.SQE, err.why, false
-	q.ReadDoorbellRecord()
 }

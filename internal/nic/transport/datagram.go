@@ -83,7 +83,7 @@ func (r *Responder) executeDatagram(p *roce.Packet, raw []byte) outcome {
 		failure = q.scatter(r.recv.buffers, cq.GRHSize, p.Payload, true)
 	}
 	if failure != nil {
-		return recvFailed(protectionError(failure))
+		return recvFailed(recvProtectionError(failure))
 	}
 	e := r.recvCQE(p, size)
 	e.SrcQP, e.Network = uint32(p.DETH.SrcQP), mlx5.CQEIPv6

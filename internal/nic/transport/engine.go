@@ -51,6 +51,7 @@ type Engine struct {
 	sendingOutside   int          // how many requesters share the Window
 	round            uint64       // counts the calls of Transmit
 	afterCommit      []func()
+	lastCookie       uint32 // of a DCI's connection
 
 	// Scratch space, so that a packet costs no allocation.
 	spareWQE *sendWQE
@@ -121,12 +122,19 @@ func (e *Engine) Transmit() {
 	for e.ready != nil && !e.Out.full() {
 		q := e.ready
 		e.ready, q.nextReady, q.scheduled = q.nextReady, nil, false
-		moreReplies := q.responder.Transmit(&e.Out)
+		moreReplies := q.transmitReplies(&e.Out)
 		moreRequests := q.requester.Transmit(&e.Out)
 		if moreRequests || moreReplies {
 			q.schedule()
 		}
 	}
+}
+
+func (q *QP) transmitReplies(out *Outbox) (more bool) {
+	if q.target != nil {
+		return q.target.transmit(out)
+	}
+	return q.responder.Transmit(out)
 }
 
 // schedule gives q a turn to transmit.

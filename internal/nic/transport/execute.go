@@ -3,6 +3,7 @@ package transport
 import (
 	"cmp"
 
+	"github.com/rxed/rxed/cq"
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/nic/dma"
 	"github.com/rxed/rxed/internal/nic/mkey"
@@ -113,7 +114,7 @@ func (r *Responder) executeSend(p *roce.Packet, receiver *Receiver) outcome {
 	if q.ScatterRecv && op.First() && q.fitsCQE(receiver.CQ, r.recv.buffers, size) {
 		inCQE = p.Payload
 	} else if failure := q.scatter(r.recv.buffers, r.bytesReceived, p.Payload, op.Last()); failure != nil {
-		return recvFailed(protectionError(failure))
+		return recvFailed(recvProtectionError(failure))
 	}
 	if !op.Last() {
 		return outcome{}
@@ -122,7 +123,7 @@ func (r *Responder) executeSend(p *roce.Packet, receiver *Receiver) outcome {
 	if p.Opcode.Headers()&roce.HasIETH != 0 {
 		by := mkey.User{PD: r.remotePD(receiver), QPN: q.Number}
 		if failure := q.port.Keys.Invalidate(p.InvalidateRKey, by); failure != nil {
-			return denied(failure)
+			return outcome{refused, roce.NakRemoteAccess, failure, newError(cq.WindowBindError, failure)}
 		}
 		e.Opcode, e.Imm = mlx5.CQERecvSendInvalidate, p.InvalidateRKey
 	}
@@ -151,7 +152,7 @@ func (r *Responder) executeWrite(p *roce.Packet, receiver *Receiver) outcome {
 		// Immediate data takes a receive, and nothing may be placed unless there is one.
 		if hasData {
 			if failure := q.engine.DMA.Check(&access, len(p.Payload)); failure != nil {
-				return r.denyWrite(access, failure)
+				return r.denyWriteWithImm(receiver, r.denyWrite(access, failure))
 			}
 		}
 		if o := r.holdRecv(receiver); o.verdict != accepted {
@@ -179,4 +180,13 @@ func (r *Responder) executeWrite(p *roce.Packet, receiver *Receiver) outcome {
 func (r *Responder) denyWrite(access dma.Access, failure *diag.Failure) outcome {
 	access.Addr = r.target.Addr
 	return denied(cmp.Or(r.qp.engine.DMA.Check(&access, int(r.target.Len)), failure))
+}
+
+// denyWriteWithImm also fails the receive that the immediate data was for, if one is
+// posted. An unreliable QP drops the message, and keeps the receive.
+func (r *Responder) denyWriteWithImm(receiver *Receiver, o outcome) outcome {
+	if r.qp.Type.Reliable() && r.holdRecv(receiver).verdict == accepted {
+		o.recv = newError(cq.LocalAccessError, o.why)
+	}
+	return o
 }

@@ -85,6 +85,9 @@ func (q *QP) Snapshot() Snapshot {
 		UnackedPSN: req.unackedPSN, HighestPSN: req.highestPSN, ExpectedPSN: resp.expectedPSN,
 		RNRNaks: req.rnrNaks, RNRFor: (req.now() - req.rnrSince).Round(time.Microsecond),
 	}
+	if req.dci != nil {
+		s.Path, s.Attr.Address.GIDIndex = req.path, req.dci.target.GIDIndex
+	}
 	if q.Receiver != nil {
 		s.SRQ = q.Receiver.Number
 	}
@@ -123,7 +126,7 @@ func (q *QP) explain(path *Path, plain *diag.Failure) *diag.Failure {
 }
 
 func (q *QP) checkPair() {
-	if q.engine.Diagnoser != nil && q.Type != qp.UD {
+	if q.engine.Diagnoser != nil && q.Type != qp.UD && !q.Type.IsDC() {
 		q.engine.Diagnoser.CheckPair(q.Snapshot())
 	}
 }
@@ -151,7 +154,7 @@ func (r *Requester) whySilent() *diag.Failure {
 	switch {
 	case q.port.Down:
 		return ErrPortDown.Because("the port of %s is down", q.port.Name)
-	case r.unackedPSN != q.Attr.SendPSN:
+	case r.unackedPSN != q.Attr.SendPSN && !r.isConnecting():
 		return q.explain(&r.path, ErrFellSilent.Because(
 			"QP %v at %v acknowledged all before PSN %d, and then none of %d tries of %v each",
 			r.path.DestQP, route.Dst, r.unackedPSN, tries, r.timeout()))

@@ -49,6 +49,15 @@ func protectionError(why *diag.Failure) *completionError {
 	return err
 }
 
+// recvProtectionError is protectionError for the buffers of a receive.
+func recvProtectionError(why *diag.Failure) *completionError {
+	err := protectionError(why)
+	if err.vendor == mlx5.VendorUnknownLKey {
+		err.vendor = mlx5.VendorRecvKey
+	}
+	return err
+}
+
 func (e *completionError) cqe(op mlx5.CQEOpcode) *mlx5.CQE {
 	return &mlx5.CQE{Opcode: op, Syndrome: e.status.Syndrome(), VendorSyndrome: e.vendor}
 }
@@ -92,6 +101,11 @@ func (q *QP) enterError(why *diag.Failure) {
 	q.Attr.State, q.Cause, q.failedAt = qp.Error, why, q.engine.Timers.Now()
 	q.requester.halt()
 	q.responder.flush()
+	if q.target != nil {
+		for _, r := range q.target.responders() {
+			r.flush()
+		}
+	}
 	if q.Receiver != nil && q.Receiver.Shared {
 		q.raise(diag.LastWQEReached) // the QP will take no more from its SRQ
 	}

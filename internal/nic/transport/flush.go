@@ -22,6 +22,7 @@ func (q *QP) flushCQE(op mlx5.CQEOpcode) *mlx5.CQE {
 func (r *Requester) halt() {
 	r.draining, r.pausedByRNR = false, false
 	r.stopTimer()
+	r.disconnect()
 	if queue := r.qp.SendQueue; queue != nil && queue.ReadRecord() == nil {
 		r.flush()
 	}

@@ -13,6 +13,10 @@ type Path struct {
 	DestQP roce.QPN
 	// Outside says that the peer is not on this fabric.
 	Outside bool
+
+	// On DC: the header of every packet and, from a DCI, the responder that DestQP has lent.
+	dc        roce.DCETH
+	responder roce.QPN
 }
 
 // defaultHopLimit stands in for 0, which many programs leave in their address.
@@ -29,7 +33,8 @@ func routeTo(a *qp.Address, src roce.GID, srcPort uint16) roce.Route {
 func (q *QP) connectedPath() Path {
 	a, dest := &q.Attr.Address, q.Attr.DestQP
 	src, _ := q.port.GIDs.Source(a.GIDIndex, a.GID) // checked before the attributes were applied
-	return Path{routeTo(a, src, a.SourcePort(q.Number, dest)), dest, q.engine.network.IsOutside(a.GID)}
+	route := routeTo(a, src, a.SourcePort(q.Number, dest))
+	return Path{Route: route, DestQP: dest, Outside: q.engine.network.IsOutside(a.GID)}
 }
 
 // newPacket starts a packet from q along a path. It lasts until the next.
@@ -37,6 +42,6 @@ func (q *QP) newPacket(path *Path, op roce.Operation, psn roce.PSN) *roce.Packet
 	p := &q.engine.packet
 	p.Route, p.BTH = path.Route, roce.BTH{Migrated: true}
 	p.Opcode, p.PKey = q.Type.Service().Opcode(op), q.port.PKey(q.Attr.PKeyIndex)
-	p.DestQP, p.PSN = path.DestQP, psn
+	p.DestQP, p.PSN, p.DC = cmp.Or(path.responder, path.DestQP), psn, path.dc
 	return p
 }

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"slices"
 	"time"
 
 	"github.com/rxed/rxed/internal/diag"
@@ -39,6 +40,11 @@ type Config struct {
 	// Polled says that nobody calls ProcessDoorbell when a receive is posted.
 	Polled bool
 
+	// DCKey is what a DCI must give to connect to a DCT.
+	DCKey uint64
+	// MaxFailedStreams is how many of a DCI's streams must fail for the QP to, or 0 if it has none.
+	MaxFailedStreams int
+
 	OnEvent func(diag.Async)
 }
 
@@ -55,6 +61,7 @@ type QP struct {
 
 	requester Requester
 	responder Responder
+	target    *target // nil unless it is a DCT
 
 	engine *Engine
 	port   *Port
@@ -74,6 +81,12 @@ func (e *Engine) NewQP(port *Port, pid int, config Config) *QP {
 	q.origin = dma.Origin{Device: port.Name, Keys: port.Keys, PID: pid, QPN: config.Number}
 	q.requester = Requester{qp: q, timer: e.Timers.New(q.requester.expire)}
 	q.responder = Responder{qp: q}
+	switch q.Type {
+	case qp.DCI:
+		q.requester.dci = q.requester.newInitiator()
+	case qp.DCT:
+		q.target = q.newTarget()
+	}
 	return q
 }
 
@@ -88,7 +101,7 @@ func (q *QP) SetPID(pid int) { q.origin.PID = pid }
 func (q *QP) Apply(attr *qp.Attr, mask qp.Mask) {
 	from := q.Attr.State
 	q.Attr = *attr
-	if mask&qp.AttrAddress != 0 {
+	if mask&qp.AttrAddress != 0 && !q.Type.IsDC() {
 		path := q.connectedPath()
 		q.requester.path, q.responder.path = path, path
 	}
@@ -118,6 +131,9 @@ func (q *QP) Reset() {
 	}
 	q.requester.reset()
 	q.responder.reset()
+	if q.target != nil {
+		q.target.reset()
+	}
 	q.Attr, q.Cause, q.firstFlush = qp.Attr{}, nil, false
 }
 
@@ -168,7 +184,8 @@ func (q *QP) Progress() Progress {
 
 // IsAnswering reports whether q has replies to send to QP n.
 func (q *QP) IsAnswering(n roce.QPN) bool {
-	return len(q.responder.replies) > 0 && q.responder.path.DestQP == n
+	answers := func(r *Responder) bool { return len(r.replies) > 0 && r.path.DestQP == n }
+	return answers(&q.responder) || q.target != nil && slices.ContainsFunc(q.target.replying, answers)
 }
 
 func (q *QP) mtu() int {

@@ -27,6 +27,12 @@ func (q *QP) Receive(p *roce.Packet, raw []byte) {
 		q.drop(p, ErrPKey.Because("its P_Key %v does not match the QP's %v", p.PKey, pkey))
 	case q.Type == qp.UD:
 		q.responder.receiveDatagram(p, raw)
+	case q.Type == qp.DCT && !p.Opcode.Operation().IsResponse():
+		q.receiveAsDCT(p)
+	case q.Type == qp.DCI && p.Opcode.Operation().IsResponse():
+		q.requester.receiveAsDCI(p)
+	case q.Type.IsDC():
+		q.drop(p, errStranger.Because("a DCI only sends requests, and a DCT only answers them; the QP is a %v", q.Type))
 	case p.Src != peer:
 		q.drop(p, errStranger.Because("it came from %v, but the QP is connected to %v", p.Src, q.responder.path.Route.Dst))
 	case p.Opcode.Operation().IsResponse():
@@ -45,6 +51,6 @@ func (q *QP) Receive(p *roce.Packet, raw []byte) {
 func (q *QP) drop(p *roce.Packet, why *diag.Failure) {
 	q.publish(diag.Event{
 		Kind: diag.PacketDrop, What: p.Opcode.String(), Outcome: "dropped", Failure: why,
-		Echo: q.Type.Reliable() && !q.responder.path.Outside,
+		Echo: q.Type.Reliable() && !q.engine.network.IsOutside(p.Src),
 	})
 }

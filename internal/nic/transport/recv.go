@@ -115,8 +115,15 @@ func (r *Responder) complete(e *mlx5.CQE, data []byte) {
 	r.qp.complete(from.CQ, e, data)
 }
 
-// failRecv ends the held receive with an error, which breaks the QP.
+// failRecv ends the held receive with an error, which breaks any QP but a DCT.
 func (r *Responder) failRecv(err *completionError) {
+	r.completeWithError(err)
+	if r.qp.Type != qp.DCT {
+		r.qp.enterError(err.why)
+	}
+}
+
+func (r *Responder) completeWithError(err *completionError) {
 	q := r.qp
 	q.count(diag.RespCQEError)
 	if err.status == cq.LocalLengthError {
@@ -124,7 +131,6 @@ func (r *Responder) failRecv(err *completionError) {
 	}
 	r.complete(err.cqe(mlx5.CQERecvError), nil)
 	q.publish(err.event(cq.Recv.String()))
-	q.enterError(err.why)
 }
 
 // Forget gives up the receive that q holds from an SRQ that is being destroyed.

@@ -36,12 +36,19 @@ func (r *Responder) checkDepth(needs qp.Access) *diag.Failure {
 			serving++
 		}
 	}
-	if q := r.qp; serving >= int(q.Attr.ResponderDepth) {
+	if q := r.qp; serving >= q.responderDepth() {
 		return q.explain(&r.path, ErrDepth.Because(
 			"%d READs and atomics were in flight, but the responder, QP %v, has max_dest_rd_atomic %d",
-			serving+1, q.Number, q.Attr.ResponderDepth))
+			serving+1, q.Number, q.responderDepth()))
 	}
 	return nil
+}
+
+func (q *QP) responderDepth() int {
+	if q.Type == qp.DCT {
+		return MaxDepth // it has no such attribute
+	}
+	return int(q.Attr.ResponderDepth)
 }
 
 func (r *Responder) executeRead(p *roce.Packet, receiver *Receiver) outcome {
@@ -95,6 +102,10 @@ func (r *Responder) queueReply(next reply) {
 		r.replies[i] = next
 	case !next.duplicate || len(r.replies) < 2*MaxDepth:
 		r.replies = slices.Insert(r.replies, i, next)
+	}
+	if t := r.qp.target; t != nil && !r.listedForReply {
+		r.listedForReply = true
+		t.replying = append(t.replying, r)
 	}
 	r.qp.schedule()
 }

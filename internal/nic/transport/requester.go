@@ -20,6 +20,7 @@ import (
 type Requester struct {
 	qp   *QP
 	path Path
+	dci  *initiator // nil unless it is a DCI
 
 	// The WQEs that have been fetched and have not completed, oldest first.
 	head, tail *sendWQE
@@ -56,10 +57,14 @@ func (r *Requester) drain() {
 
 func (r *Requester) reset() {
 	r.stopTimer()
+	r.disconnect()
+	if r.dci != nil {
+		r.dci.streams = streams{}
+	}
 	for r.head != nil {
 		r.dequeue()
 	}
-	*r = Requester{qp: r.qp, timer: r.timer}
+	*r = Requester{qp: r.qp, timer: r.timer, dci: r.dci}
 	if r.qp.SendQueue != nil {
 		r.qp.SendQueue.Reset()
 	}
@@ -146,7 +151,7 @@ func (r *Requester) linkWindow() int {
 
 // advance does the next thing that w needs, and reports whether it could.
 func (r *Requester) advance(out *Outbox, w *sendWQE, window int) bool {
-	if w.err != nil || !w.started && !r.startWQE(w) {
+	if w.err != nil || !w.started && !r.startWQE(out, w) {
 		return false
 	}
 	switch {
@@ -170,9 +175,12 @@ func (r *Requester) advance(out *Outbox, w *sendWQE, window int) bool {
 
 // startWQE gives w its PSNs, or executes it if it is local. A fenced WQE first
 // waits for the READs and atomics before it.
-func (r *Requester) startWQE(w *sendWQE) bool {
+func (r *Requester) startWQE(out *Outbox, w *sendWQE) bool {
 	q := r.qp
 	if q.Attr.State == qp.SQD || w.Flags.Fenced() && r.readsInFlight > 0 {
+		return false
+	}
+	if r.dci != nil && (!r.enterStream(w) || !w.isLocal() && !r.connect(out, w)) {
 		return false
 	}
 	if !w.isLocal() {

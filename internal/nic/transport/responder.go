@@ -1,6 +1,8 @@
 package transport
 
 import (
+	"time"
+
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/nic/dma"
 	"github.com/rxed/rxed/qp"
@@ -29,8 +31,10 @@ type Responder struct {
 	target        roce.RETH // of a WRITE
 	recv          heldRecv
 
-	replies []reply
-	atomics *atomicCache
+	replies        []reply
+	listedForReply bool          // in its DCT's list
+	heardAt        time.Duration // on a DCT, when its DCI last sent
+	atomics        *atomicCache
 
 	// The one ACK or NAK that waits to be sent. A later one replaces it, since it
 	// covers all before it.
@@ -184,11 +188,18 @@ func (r *Responder) refuse(o outcome, psn roce.PSN) {
 	}
 	r.refused = o.why
 	r.scheduleAck(o.nak, psn)
+	if o.nak == roce.NakRemoteAccess {
+		q.count(diag.RespRemoteAccessErrors)
+	}
 	switch {
 	case o.recv != nil:
 		r.failRecv(o.recv)
+	case q.Type == qp.DCT: // only this connection ends
+		r.abandonRecv("it was refused")
+		q.publish(diag.Event{
+			Kind: diag.PacketDrop, What: "a DCI's request", Outcome: "refused", Failure: o.why, Echo: !r.path.Outside,
+		})
 	case o.nak == roce.NakRemoteAccess:
-		q.count(diag.RespRemoteAccessErrors)
 		q.failAsync(diag.QPAccessError, o.why, !r.path.Outside)
 	case o.nak == roce.NakInvalidRequest:
 		q.failAsync(diag.QPRequestError, o.why, !r.path.Outside)

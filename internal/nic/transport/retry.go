@@ -163,10 +163,15 @@ func (r *Requester) pause(wait roce.RNRTimer) {
 	default:
 		r.rnrRetries--
 	}
-	r.retries, r.pausedByRNR = q.Attr.RetryCount, true
+	r.waitThenResend(q.engine.Scale(wait.Duration()))
+}
+
+// waitThenResend obeys a responder that is alive, but cannot take the request yet.
+func (r *Requester) waitThenResend(wait time.Duration) {
+	r.retries, r.pausedByRNR = r.qp.Attr.RetryCount, true
 	r.rewind()
 	r.stopTimer()
-	r.timer.Reset(q.engine.Scale(wait.Duration()))
+	r.timer.Reset(wait)
 }
 
 func (r *Requester) warnOfEndlessRNR() {

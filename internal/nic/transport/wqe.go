@@ -127,8 +127,8 @@ func (r *Requester) decode(w *sendWQE, index uint16) *diag.Failure {
 
 func (r *Requester) checkSize(w *sendWQE) *diag.Failure {
 	switch q := r.qp; {
-	case w.Opcode.IsAtomic() && w.size != atomicSize:
-		return errBadWQE.Because("an atomic returns %d bytes, but byte_count is %d", atomicSize, w.size)
+	case w.Opcode.IsAtomic() && w.size != w.AtomicSize():
+		return errBadWQE.Because("an atomic returns %d bytes, but byte_count is %d", w.AtomicSize(), w.size)
 	case q.Type == qp.UD && w.size > q.mtu():
 		return errTooLong.Because("a datagram of %d bytes does not fit the port's MTU of %d", w.size, q.mtu())
 	case w.size > MaxMessage:

@@ -6,6 +6,7 @@ type Command uint32
 
 // The commands.
 const (
+	CmdGetContext        Command = 0  // IB_USER_VERBS_CMD_GET_CONTEXT
 	CmdQueryDevice       Command = 1  // IB_USER_VERBS_CMD_QUERY_DEVICE
 	CmdAllocPD           Command = 3  // IB_USER_VERBS_CMD_ALLOC_PD
 	CmdCreateAH          Command = 5  // IB_USER_VERBS_CMD_CREATE_AH
@@ -14,13 +15,16 @@ const (
 	CmdAllocMW           Command = 14 // IB_USER_VERBS_CMD_ALLOC_MW
 	CmdCreateCompChannel Command = 17 // IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL
 	CmdResizeCQ          Command = 19 // IB_USER_VERBS_CMD_RESIZE_CQ
+	CmdCreateQP          Command = 24 // IB_USER_VERBS_CMD_CREATE_QP
 	CmdQueryQP           Command = 25 // IB_USER_VERBS_CMD_QUERY_QP
 	CmdModifyQP          Command = 26 // IB_USER_VERBS_CMD_MODIFY_QP
 	CmdAttachMcast       Command = 30 // IB_USER_VERBS_CMD_ATTACH_MCAST
 	CmdDetachMcast       Command = 31 // IB_USER_VERBS_CMD_DETACH_MCAST
+	CmdCreateSRQ         Command = 32 // IB_USER_VERBS_CMD_CREATE_SRQ
 	CmdModifySRQ         Command = 33 // IB_USER_VERBS_CMD_MODIFY_SRQ
 	CmdQuerySRQ          Command = 34 // IB_USER_VERBS_CMD_QUERY_SRQ
 	CmdOpenXRCD          Command = 37 // IB_USER_VERBS_CMD_OPEN_XRCD
+	CmdCreateXRCSRQ      Command = 39 // IB_USER_VERBS_CMD_CREATE_XSRQ
 	CmdOpenQP            Command = 40 // IB_USER_VERBS_CMD_OPEN_QP
 
 	// CmdExtended is added to a command's number for its second version, and

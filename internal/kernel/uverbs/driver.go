@@ -165,7 +165,7 @@ func (f *file) Call(ctx context.Context, p *task.Process, c task.Call) task.Resu
 	r := &request{file: f, ctx: ctx, proc: p, addr: c.Addr, verb: "ioctl"}
 	if c.Op == task.Write {
 		r.verb = "write"
-		r.fail(errUnsupported.Because("commands must come by ioctl, as they do from rdma-core 22 on"))
+		r.fail(errOldLibrary.Because("the program wrote a command to the device, and rxed takes them only by ioctl"))
 	}
 	if err := r.serve(); err != nil {
 		for _, in := range r.installs {

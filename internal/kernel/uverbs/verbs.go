@@ -150,7 +150,7 @@ func (r *request) find() verb {
 			return refusal(r.verb, errProbe.Because("command %#x has no arguments, which is how libibverbs asks whether ioctls work", cmd))
 		}
 		if v, ok = commands[cmd]; !ok {
-			return refusal(r.verb, errUnsupported.Because("rxed does not know command %#x", cmd))
+			return unknownCommand(cmd)
 		}
 	} else if !ok {
 		if v, ok = lackingObjects[m.Object]; !ok {

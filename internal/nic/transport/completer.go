@@ -101,7 +101,7 @@ func (r *Requester) handleResponse(w *sendWQE, p *roce.Packet) {
 	case len(data) != due:
 		w.err = newError(cq.BadResponseError, q.explain(&r.path, ErrPathMTU.Because(
 			"a response carries %d bytes where %d were due; the path MTU here is %v", len(data), due, q.Attr.PathMTU)))
-	case mayUseCQE && q.fitsCQE(q.SendCQ, r.buffersOf(w), len(data)):
+	case mayUseCQE && q.fitsCQE(q.SendCQ, r.buffersOf(w), len(data), q.Scatter32Send):
 		w.response = append(w.response, data...)
 	default:
 		if failure := q.scatter(r.buffersOf(w), offset, data, offset+due == w.size); failure != nil {

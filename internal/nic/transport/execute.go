@@ -111,7 +111,7 @@ func (r *Responder) executeSend(p *roce.Packet, receiver *Receiver) outcome {
 		return recvFailed(err)
 	}
 	var inCQE []byte
-	if q.ScatterRecv && op.First() && q.fitsCQE(receiver.CQ, r.recv.buffers, size) {
+	if q.ScatterRecv && op.First() && q.fitsCQE(receiver.CQ, r.recv.buffers, size, q.Scatter32Recv) {
 		inCQE = p.Payload
 	} else if failure := q.scatter(r.recv.buffers, r.bytesReceived, p.Payload, op.Last()); failure != nil {
 		return recvFailed(recvProtectionError(failure))

@@ -45,3 +45,12 @@ func (q *QP) newPacket(path *Path, op roce.Operation, psn roce.PSN) *roce.Packet
 	p.DestQP, p.PSN, p.DC = cmp.Or(path.responder, path.DestQP), psn, path.dc
 	return p
 }
+
+// SourcePort returns the UDP source port of a connected QP's packets. Switches choose
+// among their routes by it.
+func (q *QP) SourcePort() uint16 { return q.requester.path.Route.SrcPort }
+
+// SetSourcePort replaces the port that the QP's address gave it.
+func (q *QP) SetSourcePort(port uint16) {
+	q.requester.path.Route.SrcPort, q.responder.path.Route.SrcPort = port, port
+}

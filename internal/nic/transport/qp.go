@@ -36,7 +36,10 @@ type Config struct {
 
 	// Small messages, and small READs and atomics, arrive inside their CQEs.
 	ScatterRecv, ScatterSend bool
-	BlockOwnMulticast        bool
+	// Scatter32Recv and Scatter32Send keep that to 32 bytes, even in a CQE of 128.
+	Scatter32Recv, Scatter32Send bool
+
+	BlockOwnMulticast bool
 	// Polled says that nobody calls ProcessDoorbell when a receive is posted.
 	Polled bool
 

@@ -70,8 +70,8 @@ func (q *QP) scatter(to buffers, offset int, payload []byte, endsMessage bool) *
 
 // fitsCQE reports whether a whole message of size bytes may travel in a CQE of c. The
 // driver then copies it to the buffers with no check, so their addresses must be right.
-func (q *QP) fitsCQE(c *ring.CQ, to buffers, size int) bool {
-	if size == 0 || size > c.ScatterRoom() {
+func (q *QP) fitsCQE(c *ring.CQ, to buffers, size int, only32 bool) bool {
+	if size == 0 || size > c.ScatterRoom() || only32 && size > mlx5.CQESize/2 {
 		return false
 	}
 	for offset := 0; size > 0; {

@@ -71,7 +71,10 @@ func TestNamespaceModeLeavesOrdinaryCallsAlone(t *testing.T) {
 		data.arch = nativeArch
 		assert.False(t, traps(data), "%+v", data)
 	}
-	assert.True(t, traps(seccompData{arch: nativeArch, number: unix.SYS_WRITE, args: [6]uint64{1000, 1, 16}}))
+	const disconnect, writeEvent = 12, 328 // librdmacm's shortest command, and its longest
+	for _, n := range []uint64{disconnect, writeEvent} {
+		assert.True(t, traps(seccompData{arch: nativeArch, number: unix.SYS_WRITE, args: [6]uint64{1000, 1, n}}))
+	}
 	assert.False(t, traps(seccompData{
 		arch: unix.AUDIT_ARCH_I386, number: unix.SYS_WRITE, args: [6]uint64{1000, 1, 16},
 	}))

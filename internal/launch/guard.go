@@ -32,6 +32,7 @@ func (s *supervisor) guard(c *call) bool {
 		return true
 	}
 	c.guarded = true
+	s.expectToBlock(c)
 	if s.listener.waitMode != waitInterruptible {
 		return true
 	}

@@ -3,6 +3,7 @@ package launch
 import (
 	"errors"
 	"os"
+	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -36,16 +37,28 @@ type (
 
 // A listener delivers the calls that the filter traps.
 type listener struct {
-	file     *os.File
-	fd       uintptr
-	waitMode waitMode
+	file      *os.File
+	fd        uintptr
+	waitMode  waitMode
+	wakesHere atomic.Bool
 }
 
 func newListener(file *os.File, mode waitMode) *listener {
-	l := &listener{file: file, fd: file.Fd(), waitMode: mode}
-	// From Linux 6.6 this hands the caller's CPU straight to us, and back.
-	_ = unix.IoctlSetInt(int(l.fd), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
-	return l
+	return &listener{file: file, fd: file.Fd(), waitMode: mode}
+}
+
+// wakeOnThisCPU has a caller hand its processor straight to us, and our reply hand
+// it back. Linux can do that from 6.6.
+func (l *listener) wakeOnThisCPU(on bool) {
+	if l.wakesHere.Load() == on {
+		return
+	}
+	l.wakesHere.Store(on)
+	flags := 0
+	if on {
+		flags = unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP
+	}
+	_ = unix.IoctlSetInt(int(l.fd), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, flags) // it is only a hint
 }
 
 func (l *listener) close() { l.file.Close() }
@@ -71,17 +84,17 @@ func (l *listener) next() *call {
 			return c
 		}
 		// ENOENT also means that a signal took the caller away.
-		if !errors.Is(err, unix.ENOENT) || l.hungUp() {
+		if !errors.Is(err, unix.ENOENT) || l.poll()&unix.POLLHUP != 0 {
 			return nil
 		}
 	}
 }
 
-// hungUp reports whether the last process that had the filter has ended.
-func (l *listener) hungUp() bool {
-	state := []unix.PollFd{{Fd: int32(l.fd)}}
-	n, _ := unix.Poll(state, 0)
-	return n > 0 && state[0].Revents&unix.POLLHUP != 0
+// poll returns POLLIN if a call waits, and POLLHUP if the last process that had the filter has ended.
+func (l *listener) poll() int16 {
+	state := [1]unix.PollFd{{Fd: int32(l.fd), Events: unix.POLLIN}}
+	_, _ = unix.Poll(state[:], 0) // after a failure, nothing is set
+	return state[0].Revents
 }
 
 // A call is a trapped system call, whose thread waits for the reply.
@@ -89,6 +102,8 @@ type call struct {
 	seccompNotif
 	listener *listener
 
+	// See supervisor.expectToBlock.
+	mayBlock bool
 	// See supervisor.guard.
 	guarded bool
 	tracee  *tracee

@@ -9,15 +9,21 @@ import (
 	"github.com/rxed/rxed/internal/procfs"
 )
 
-// A mover is process_vm_readv or process_vm_writev.
-type mover func(pid int, local []unix.Iovec, remote []unix.RemoteIovec, flags uint) (int, error)
+// A direction is that of a copy between the caller's memory and ours.
+type direction bool
+
+const fromCaller, toCaller direction = false, true
 
 // move copies between b and the caller's memory at addr, as far as that is mapped.
-func (c *call) move(how mover, addr uint64, b []byte) (n int, err error) {
+func (c *call) move(way direction, addr uint64, b []byte) (n int, err error) {
 	local := []unix.Iovec{{Base: unsafe.SliceData(b), Len: uint64(len(b))}}
 	remote := []unix.RemoteIovec{{Base: uintptr(addr), Len: len(b)}}
 	err = procfs.RetryPID(c.thread(), func() (err error) {
-		n, err = how(c.thread(), local, remote, 0)
+		if way == toCaller {
+			n, err = unix.ProcessVMWritev(c.thread(), local, remote, 0)
+		} else {
+			n, err = unix.ProcessVMReadv(c.thread(), local, remote, 0)
+		}
 		return err
 	})
 	return max(n, 0), err
@@ -25,7 +31,7 @@ func (c *call) move(how mover, addr uint64, b []byte) (n int, err error) {
 
 // read fills b from addr.
 func (c *call) read(addr uint64, b []byte) error {
-	if n, _ := c.move(unix.ProcessVMReadv, addr, b); n != len(b) {
+	if n, _ := c.move(fromCaller, addr, b); n != len(b) {
 		return unix.EFAULT
 	}
 	return nil
@@ -33,7 +39,7 @@ func (c *call) read(addr uint64, b []byte) error {
 
 // write stores b at addr.
 func (c *call) write(addr uint64, b []byte) error {
-	if n, _ := c.move(unix.ProcessVMWritev, addr, b); n != len(b) {
+	if n, _ := c.move(toCaller, addr, b); n != len(b) {
 		return unix.EFAULT
 	}
 	return nil
@@ -86,7 +92,7 @@ const maxPath = 512
 // path returns the string that an argument points to, or "" if it cannot be ours.
 func (c *call) path(arg int) string {
 	buffer := make([]byte, maxPath)
-	n, _ := c.move(unix.ProcessVMReadv, c.args[arg], buffer)
+	n, _ := c.move(fromCaller, c.args[arg], buffer)
 	text, _, terminated := bytes.Cut(buffer[:n], []byte{0})
 	if !terminated {
 		return ""

@@ -4,13 +4,11 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-
-	"golang.org/x/sys/unix"
 )
 
 // checkProgram warns of what will keep a program that looks for devices from using one.
 func (s *supervisor) checkProgram(c *call) {
-	_, err := c.move(unix.ProcessVMReadv, c.returnAddress, make([]byte, 1))
+	_, err := c.move(fromCaller, c.returnAddress, make([]byte, 1))
 	s.warnIfShutOut(c, err)
 	if library, missing := providerMissing(c.thread()); missing {
 		s.warnOnce("%q has no libmlx5 beside it, so programs will find no device\n"+

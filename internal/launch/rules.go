@@ -2,6 +2,7 @@ package launch
 
 import (
 	"math"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -22,7 +23,7 @@ func (p plan) rules() []rule {
 	for _, s := range p.Reserved.Devices {
 		rules = append(rules, deviceRules(s)...)
 	}
-	for _, c := range append(pathCalls, legacyPathCalls...) {
+	for _, c := range allPathCalls() {
 		rules = append(rules, c.rules(p.Files)...)
 	}
 	if p.Files == Trap {
@@ -45,8 +46,8 @@ func netlinkRules(s span) []rule {
 
 // deviceRules traps the calls on descriptors that may be those of devices.
 func deviceRules(s span) []rule {
-	// Only rdma_cm is written to, and each of its commands is a few words long.
-	const word, shortestCommand, longestCommand = 4, 12, 320
+	// Only rdma_cm is written to. Its commands are whole words, from 12 bytes to 328 today.
+	const word, shortestCommand, longestCommand = 4, 12, 508
 	isCommand := []test{masked(2, word-1, 0), between(2, shortestCommand, longestCommand)}
 	emptyPath := func(arg int) test { return masked(arg, unix.AT_EMPTY_PATH, unix.AT_EMPTY_PATH) }
 
@@ -87,6 +88,8 @@ func (pc pathCall) rules(files Files) []rule {
 	}
 	return nil
 }
+
+func allPathCalls() []pathCall { return slices.Concat(pathCalls, legacyPathCalls) }
 
 // pathCalls are the calls that look at a file by its name.
 var pathCalls = []pathCall{

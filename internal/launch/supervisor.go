@@ -10,14 +10,15 @@ import (
 
 // A supervisor serves the trapped calls of a process tree.
 type supervisor struct {
-	kernel   task.Kernel
-	command  Command
-	reserved reserved
-	rules    []rule
-	listener *listener
-	view     *view
-	grafts   graftTable
-	nodes    map[string]uint64
+	kernel     task.Kernel
+	command    Command
+	reserved   reserved
+	rules      map[uint32][]rule // by the call's number
+	trapsPaths map[uint32]bool   // the numbers of the calls of which every path is trapped
+	listener   *listener
+	view       *view
+	grafts     graftTable
+	nodes      map[string]uint64
 
 	receivers atomic.Int32 // goroutines that wait for a call
 	warned    sync.Map     // the formats of the warnings given
@@ -33,37 +34,23 @@ type supervisor struct {
 
 func newSupervisor(k task.Kernel, c Command, devices []sysfs.Device, p plan, l *listener, v *view) *supervisor {
 	s := &supervisor{
-		kernel: k, command: c, reserved: p.Reserved, rules: p.rules(), listener: l, view: v,
+		kernel: k, command: c, reserved: p.Reserved, listener: l, view: v,
 		grafts: newGraftTable(devices), nodes: sysfs.Nodes(len(devices)),
+		rules: map[uint32][]rule{}, trapsPaths: map[uint32]bool{},
 		files: map[task.FileID]*deviceFile{},
 	}
-	s.receivers.Add(1)
-	go s.receive()
-	return s
-}
-
-// spareReceivers is how many goroutines stay to wait. Each call wakes them all.
-const spareReceivers = 2
-
-// receive serves calls on the thread that the kernel woke, since a hand-over
-// costs more than most calls do. Somebody else always waits meanwhile: a call
-// may block, and one that nobody has received is open to signals.
-func (s *supervisor) receive() {
-	for {
-		c := s.listener.next()
-		if c == nil {
-			return
-		}
-		if s.receivers.Add(-1) == 0 {
-			s.receivers.Add(1)
-			go s.receive()
-		}
-		s.answer(c)
-		if s.receivers.Load() >= spareReceivers {
-			return
-		}
-		s.receivers.Add(1)
+	for _, r := range p.rules() {
+		s.rules[r.number] = append(s.rules[r.number], r)
 	}
+	if p.Files == Trap {
+		for _, c := range allPathCalls() {
+			s.trapsPaths[c.number] = true
+		}
+	}
+	for range spareReceivers {
+		s.addReceiver()
+	}
+	return s
 }
 
 func (s *supervisor) answer(c *call) {
@@ -76,7 +63,7 @@ func (s *supervisor) answer(c *call) {
 }
 
 func (s *supervisor) serve(c *call) reply {
-	for _, r := range s.rules {
+	for _, r := range s.rules[c.number] {
 		if r.matches(c) {
 			return r.serve(s, c)
 		}

@@ -176,6 +176,9 @@ func TestStalledCaptureHoldsUpNothingForLong(t *testing.T) {
 	daemon.UntilOutput("reason=capture_stalled")
 	assert.Equal(t, "stalled", captureStatus(t, h).State)
 	finishBusy(client)
+	bulkWrites(s)
+	daemon.UntilOutput("reason=capture_lost_packets")
+	assert.NotZero(t, captureStatus(t, h).Lost)
 	s.Close()
 
 	daemon.Signal(syscall.SIGTERM)

@@ -92,6 +92,7 @@ func (c *capture) create(path string) (err error) {
 	if info, err := c.file.Stat(); err == nil && !info.Mode().IsRegular() {
 		c.spool = newSpool(c.file)
 		c.out = c.spool
+		c.host.Paused = c.mustWait
 	}
 	return nil
 }
@@ -109,6 +110,17 @@ func (c *capture) backlog() (bytes int, stalled time.Duration) {
 		bytes, stalled, c.err = c.spool.state()
 	}
 	return bytes, stalled
+}
+
+// mustWait reports whether the card is to stand still, timers and all, until the reader
+// has caught up. Verbs and the control socket go on meanwhile.
+func (c *capture) mustWait() bool {
+	backlog, stalled := c.backlog()
+	if backlog < maxBacklog || stalled >= giveUpTime {
+		return false
+	}
+	c.check() // its timer stands still too
+	return true
 }
 
 // hasRoom reports whether to record the next batch of packets.

@@ -27,16 +27,21 @@ const (
 	Nop
 	Recv         // a SEND arrived
 	RecvWriteImm // an RDMA WRITE with immediate arrived, and used up a receive
+	ConfigureKey // a UMR filled or changed a key that is not a window
+	SetPSV       // a block signature was seeded
+	Dump
+	Memcpy
 )
 
 var opcodeNames = [...]string{
 	Send: "SEND", Write: "RDMA WRITE", Read: "RDMA READ", CompareSwap: "compare-and-swap", FetchAdd: "fetch-and-add",
 	BindWindow: "window bind", LocalInvalidate: "local invalidate", Nop: "NOP",
 	Recv: "receive", RecvWriteImm: "receive of an RDMA WRITE",
+	ConfigureKey: "key configuration (UMR)", SetPSV: "SET_PSV", Dump: "DUMP", Memcpy: "memcpy",
 }
 
-// OpcodeOf returns the kind of work that a send WQE does. A UMR that
-// invalidates cannot be told from one that binds by its opcode.
+// OpcodeOf returns the kind of work that a send WQE does. Its opcode does not tell
+// a UMR that binds a window from one that invalidates, or that configures another key.
 func OpcodeOf(op mlx5.Opcode) Opcode {
 	switch op {
 	case mlx5.OpWrite, mlx5.OpWriteImm:
@@ -51,6 +56,12 @@ func OpcodeOf(op mlx5.Opcode) Opcode {
 		return BindWindow
 	case mlx5.OpNop:
 		return Nop
+	case mlx5.OpSetPSV:
+		return SetPSV
+	case mlx5.OpDump:
+		return Dump
+	case mlx5.OpMMO:
+		return Memcpy
 	}
 	return Send
 }

@@ -35,9 +35,11 @@ const (
 )
 
 var (
-	datagramOps   = []mlx5.Opcode{mlx5.OpNop, mlx5.OpSend, mlx5.OpSendImm}
-	unreliableOps = slices.Concat(datagramOps, []mlx5.Opcode{mlx5.OpWrite, mlx5.OpWriteImm, mlx5.OpUMR})
-	reliableOps   = slices.Concat(unreliableOps, []mlx5.Opcode{
+	datagramOps   = []mlx5.Opcode{mlx5.OpNop, mlx5.OpDump, mlx5.OpSend, mlx5.OpSendImm}
+	unreliableOps = slices.Concat(datagramOps, []mlx5.Opcode{
+		mlx5.OpWrite, mlx5.OpWriteImm, mlx5.OpUMR, mlx5.OpSetPSV, mlx5.OpMMO,
+	})
+	reliableOps = slices.Concat(unreliableOps, []mlx5.Opcode{
 		mlx5.OpSendInvalidate, mlx5.OpRead, mlx5.OpCompareSwap, mlx5.OpFetchAdd,
 		mlx5.OpMaskedCompareSwap, mlx5.OpMaskedFetchAdd,
 	})

@@ -2,9 +2,14 @@ package nic
 
 import (
 	"fmt"
+	"slices"
 
+	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/nic/mkey"
 )
+
+// maxTranslations is how many bytes of translation tables one owner's keys can reserve.
+const maxTranslations = 512 << 20
 
 // MKeyContext describes a memory key.
 type MKeyContext struct {
@@ -14,13 +19,27 @@ type MKeyContext struct {
 	Mapping mkey.Mapping
 }
 
-// An MKey is a memory key: a region, or a window onto one.
+// An MKey is a memory key: a region, a window onto one, or a key that a command has defined.
 type MKey struct {
 	Resource
 	key *mkey.Key
+	pd  *PD // of one from DefineMKey
 }
 
-// CreateMKey returns a new memory key.
+// ownedKeys finds an owner's keys and PSVs for its commands, which name them by number.
+type ownedKeys struct {
+	defined      map[uint32]*MKey // by index
+	psvs         map[uint32]*PSV
+	translations uint64 // the bytes that the keys have reserved
+}
+
+func (k *ownedKeys) prepare() {
+	if k.defined == nil {
+		k.defined, k.psvs = map[uint32]*MKey{}, map[uint32]*PSV{}
+	}
+}
+
+// CreateMKey returns a new region or window.
 func (c *Card) CreateMKey(o *Owner, context MKeyContext) (*MKey, error) {
 	if err := c.admit(o, context.PD); err != nil {
 		return nil, err
@@ -34,6 +53,68 @@ func (c *Card) CreateMKey(o *Owner, context MKeyContext) (*MKey, error) {
 	k.checkIdle, k.release = k.checkNoWindows, func() { c.Keys.Remove(key, k.howItEnds()) }
 	k.init(k, o, context.PD)
 	return k, nil
+}
+
+// DefineMKey returns a new key of any other kind. It fills in d's PD.
+func (c *Card) DefineMKey(o *Owner, pd *PD, d mkey.Definition) (*MKey, error) {
+	if err := c.admit(o, pd); err != nil {
+		return nil, err
+	}
+	k := &MKey{pd: pd}
+	d.PD, d.OnNewPD = uint32(pd.Number), func(to mkey.PD) *diag.Failure { return k.moveTo(c, to) }
+	key, err := c.Keys.Define(&d, o.PID)
+	if err != nil {
+		return nil, err
+	}
+	made, _ := key.Definition()
+	if o.keys.translations+made.Room > maxTranslations {
+		c.Keys.Remove(key, "refused")
+		return nil, ErrTooMany.Because("this context's keys have room for %d bytes of entries, "+
+			"and %d more would pass the limit of %d", o.keys.translations, made.Room, maxTranslations)
+	}
+	o.keys.prepare()
+	o.keys.translations += made.Room
+	k.key, o.keys.defined[mkey.Index(key.Value)] = key, k
+	k.release = func() {
+		o.keys.translations -= made.Room
+		delete(o.keys.defined, mkey.Index(key.Value))
+		c.Keys.Remove(key, k.howItEnds())
+	}
+	k.init(k, o, pd)
+	return k, nil
+}
+
+// FindMKey returns o's key from DefineMKey whose value, without the tag, is index.
+func (c *Card) FindMKey(o *Owner, index uint32) (*MKey, error) {
+	k := o.keys.defined[index]
+	if k == nil {
+		return nil, ErrNoObject.Because("this context has no key with the index %#x", index)
+	}
+	return k, nil
+}
+
+// Definition returns what a key from DefineMKey has become, without its entries.
+func (k *MKey) Definition() mkey.Definition {
+	d, _ := k.key.Definition()
+	return d
+}
+
+// moveTo follows a kernel's UMR that puts the key in another protection domain.
+func (k *MKey) moveTo(c *Card, number mkey.PD) *diag.Failure {
+	pd := c.pds.objects[uint32(number)]
+	if pd == nil {
+		return ErrNoObject.Because("there is no protection domain %d", number)
+	}
+	k.needs = slices.DeleteFunc(k.needs, func(n need) bool {
+		if n.on != &k.pd.Resource {
+			return false
+		}
+		n.on.users.Remove(n.entry)
+		return true
+	})
+	k.pd = pd
+	k.Need(pd)
+	return nil
 }
 
 // Modify changes a region in place. It keeps its key, and on failure all else.
@@ -55,12 +136,7 @@ func (k *MKey) Modify(pd *PD, mapping mkey.Mapping) error {
 // Each binding of a window changes its low byte.
 func (k *MKey) Key() uint32 { return k.key.Value }
 
-func (k *MKey) String() string {
-	if k.key.Kind == mkey.Region {
-		return fmt.Sprintf("memory region %#x", k.Key())
-	}
-	return fmt.Sprintf("memory window %#x", k.Key())
-}
+func (k *MKey) String() string { return fmt.Sprintf("%v %#x", k.key.Kind, k.Key()) }
 
 func (k *MKey) checkNoWindows() error {
 	if k.key.Windows > 0 {
@@ -72,10 +148,12 @@ func (k *MKey) checkNoWindows() error {
 // howItEnds returns what a request that still uses the key will be told.
 func (k *MKey) howItEnds() string {
 	switch {
-	case k.key.Kind != mkey.Region:
+	case k.key.Kind.IsWindow():
 		return "deallocated"
 	case k.owner.Closing:
 		return "released when its context closed"
+	case k.pd != nil:
+		return "destroyed"
 	}
 	return "deregistered"
 }

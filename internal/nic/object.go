@@ -23,6 +23,8 @@ type Owner struct {
 	PID int
 	// Closing says that its objects are going because it is, and not one by one.
 	Closing bool
+
+	keys ownedKeys
 }
 
 // An Object is anything that has a Resource.

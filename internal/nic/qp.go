@@ -41,6 +41,9 @@ type QPContext struct {
 	ScatterRecv, ScatterSend bool
 	BlockOwnMulticast        bool
 
+	// PrivilegedUMR makes it the QP on which a kernel changes any key.
+	PrivilegedUMR bool
+
 	// DCKey is a DCT's access key.
 	DCKey uint64
 	// Streams, if set, gives a DCI streams.
@@ -148,7 +151,7 @@ func (c *Card) transportConfig(context *QPContext) transport.Config {
 	t := transport.Config{
 		Type: context.Type, UserIndex: context.UserIndex, Caps: context.Caps, Polled: context.Doorbell != nil,
 		ScatterRecv: context.ScatterRecv, ScatterSend: context.ScatterSend,
-		BlockOwnMulticast: context.BlockOwnMulticast,
+		BlockOwnMulticast: context.BlockOwnMulticast, PrivilegedUMR: context.PrivilegedUMR,
 	}
 	if context.Type == qp.XRCRecv {
 		t.SRQs = context.XRCD.receiver

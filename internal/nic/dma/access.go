@@ -15,6 +15,7 @@ import (
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/nic/mem"
 	"github.com/rxed/rxed/internal/nic/mkey"
+	"github.com/rxed/rxed/mlx5"
 	"github.com/rxed/rxed/qp"
 	"github.com/rxed/rxed/roce"
 )
@@ -34,6 +35,8 @@ type Origin struct {
 	Keys   *mkey.Table
 	PID    int
 	QPN    roce.QPN // 0 for a CQ
+	// OnBadSignature, if set, is told of a block whose signature is wrong. The access goes on.
+	OnBadSignature func(Access, mlx5.SignatureError)
 }
 
 // Role says what an access is for, and so which right it needs.
@@ -62,6 +65,12 @@ type Access struct {
 	Key  uint32
 	Addr uint64 // as the request gives it
 }
+
+func (a *Access) request(n int) mkey.Request {
+	return mkey.Request{Key: a.Key, Addr: a.Addr, Len: uint64(n), Needs: rights[a.Role]}
+}
+
+func (a *Access) user() mkey.User { return mkey.User{PD: a.PD, QPN: a.By.QPN} }
 
 // A Transfer is one piece of an access that has passed its checks.
 type Transfer struct {

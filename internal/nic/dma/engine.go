@@ -18,10 +18,13 @@ type Engine struct {
 	OnLostWrite func(by *Origin, why *diag.Failure)
 
 	reads, writes mem.Batch
+	urgent        mem.Batch // reads that cannot wait for Fill
 	writers       []writer
 
-	extents []mkey.Extent // scratch
-	spans   [2]mem.Span   // scratch
+	// Scratch space.
+	extents           []mkey.Extent
+	spans             [2]mem.Span
+	memory, converted []byte
 }
 
 // writer is the access that queued the writes from an index on.
@@ -30,16 +33,21 @@ type writer struct {
 	from int
 }
 
-// Check reports whether a may touch n bytes, and touches none.
-func (e *Engine) Check(a *Access, n int) (failure *diag.Failure) {
-	request := mkey.Request{Key: a.Key, Addr: a.Addr, Len: uint64(n), Needs: rights[a.Role]}
-	e.extents, failure = a.By.Keys.Resolve(e.extents[:0], request, mkey.User{PD: a.PD, QPN: a.By.QPN})
+// Check reports whether a may touch n bytes, and touches none. It does not walk a
+// key's list, which for a long message would take too long: Read and Write do.
+func (e *Engine) Check(a *Access, n int) *diag.Failure {
+	request := a.request(n)
+	key, failure := a.By.Keys.Admit(&request, a.user())
+	if failure != nil || !key.Kind.IsContiguous() {
+		return failure
+	}
+	e.extents, failure = a.By.Keys.Translate(e.extents[:0], key, &request, a.user())
 	return failure
 }
 
-// admit is Check for an access that is then made.
-func (e *Engine) admit(a *Access, n int, isWrite bool) *diag.Failure {
-	failure := e.Check(a, n)
+// translate leaves in e.extents the memory of a request that key has admitted.
+func (e *Engine) translate(a *Access, key *mkey.Key, r *mkey.Request, isWrite bool) (failure *diag.Failure) {
+	e.extents, failure = a.By.Keys.Translate(e.extents[:0], key, r, a.user())
 	if failure == nil && e.Transfers.Active() {
 		e.publish(a, isWrite)
 	}
@@ -56,12 +64,42 @@ func (e *Engine) publish(a *Access, isWrite bool) {
 
 // Read checks a's key now, and has the next Fill fill into. It queues all of the
 // access or none of it.
-func (e *Engine) Read(a *Access, into []byte) *diag.Failure {
-	if failure := e.admit(a, len(into), false); failure != nil {
+func (e *Engine) Read(a *Access, into []byte) *diag.Failure { return e.read(&e.reads, a, into) }
+
+// ReadNow is Read for bytes that the card needs before it can go on. It does not
+// see the writes that are queued.
+func (e *Engine) ReadNow(a *Access, into []byte) *diag.Failure {
+	if failure := e.read(&e.urgent, a, into); failure != nil {
+		return failure
+	}
+	return e.fillUrgent()
+}
+
+func (e *Engine) fillUrgent() *diag.Failure {
+	if _, err := e.urgent.Read(); err != nil {
+		return FailureOf(err)
+	}
+	return nil
+}
+
+func (e *Engine) read(batch *mem.Batch, a *Access, into []byte) *diag.Failure {
+	request := a.request(len(into))
+	key, failure := a.By.Keys.Admit(&request, a.user())
+	switch {
+	case failure != nil:
+		return failure
+	case key.HasSignatures():
+		return e.readSigned(a, key, into)
+	}
+	return e.queueReads(batch, a, key, &request, into)
+}
+
+func (e *Engine) queueReads(batch *mem.Batch, a *Access, key *mkey.Key, r *mkey.Request, into []byte) *diag.Failure {
+	if failure := e.translate(a, key, r, false); failure != nil {
 		return failure
 	}
 	for _, extent := range e.extents {
-		e.reads.Add(extent.Space, extent.Addr, into[:extent.Len])
+		batch.Add(extent.Space, extent.Addr, into[:extent.Len])
 		into = into[extent.Len:]
 	}
 	return nil
@@ -82,7 +120,19 @@ func (e *Engine) Fill() (made int, err error) { return e.reads.Read() }
 // Programs poll the end of a message to learn that all of it is there. So if data
 // ends a message, its last word becomes visible after everything before it.
 func (e *Engine) Write(a *Access, data []byte, endsMessage bool) *diag.Failure {
-	if failure := e.admit(a, len(data), true); failure != nil {
+	request := a.request(len(data))
+	key, failure := a.By.Keys.Admit(&request, a.user())
+	switch {
+	case failure != nil:
+		return failure
+	case key.HasSignatures():
+		return e.writeSigned(a, key, data, endsMessage)
+	}
+	return e.queueWrites(a, key, &request, data, endsMessage)
+}
+
+func (e *Engine) queueWrites(a *Access, key *mkey.Key, r *mkey.Request, data []byte, endsMessage bool) *diag.Failure {
+	if failure := e.translate(a, key, r, true); failure != nil {
 		return failure
 	}
 	e.writers = append(e.writers, writer{*a, e.writes.Len()})
@@ -111,7 +161,9 @@ func (e *Engine) writeEnd(to mkey.Extent, data []byte) {
 // Delegate reports whether the driver of a queue in space can store n bytes for
 // a, in the card's place. A driver checks no key and translates no address.
 func (e *Engine) Delegate(a *Access, n int, space mem.Space) bool {
-	if e.Check(a, n) != nil || e.extents[0] != (mkey.Extent{Space: space, Addr: a.Addr, Len: uint64(n)}) {
+	e.extents = e.extents[:0]
+	untranslated := mkey.Extent{Space: space, Addr: a.Addr, Len: uint64(n)}
+	if e.Check(a, n) != nil || len(e.extents) != 1 || e.extents[0] != untranslated {
 		return false
 	}
 	if e.Transfers.Active() {

@@ -46,7 +46,13 @@ func transition(from, to qp.State) Handler {
 		if err != nil {
 			return err
 		}
-		return q.Modify(to, attr, mask)
+		if err := q.Modify(to, attr, mask); err != nil {
+			return err
+		}
+		if from == qp.Reset || ifc.OptParams(ifc.ModifyQPIn.OptParamMask.Get(c.In))&ifc.OptDrainSigerr != 0 {
+			q.SetSignaturePipelining(ifc.QPC.DrainSigerr.IsSet(ifc.ModifyQPIn.QPC.Bytes(c.In)))
+		}
+		return nil
 	}}
 }
 

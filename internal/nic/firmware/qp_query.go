@@ -35,6 +35,7 @@ func queryQP(c *Command) error {
 	for _, right := range remoteRights {
 		right.field.SetBool(qpc, a.Access&right.access != 0)
 	}
+	f.DrainSigerr.SetBool(qpc, q.SignaturePipelining())
 	describePath(f.PrimaryAddressPath.Bytes(qpc), &a)
 	describeRings(qpc, q)
 	return nil

@@ -14,6 +14,8 @@ func Commands() Table {
 		cqCommands,
 		qpCommands,
 		rmpCommands,
+		keyCommands,
+		psvCommands,
 	} {
 		maps.Copy(all, part)
 	}
@@ -25,5 +27,7 @@ func DEVXCapabilities(card *nic.Card) Capabilities {
 	caps := Capabilities{}
 	caps.describeQueues(card)
 	caps.describeAtomics()
+	caps.DescribeKeys()
+	caps.DescribeSignatures()
 	return caps
 }

@@ -29,6 +29,9 @@ func (q *SendQueue) Waiting() int { return int(q.record.SendBlocks() - q.fetched
 // posted when the doorbell record was last read.
 func (q *SendQueue) Counters() (fetched, posted uint16) { return q.fetched, q.record.SendBlocks() }
 
+// Rewind has the blocks from an index on fetched again, since the driver may rewrite them.
+func (q *SendQueue) Rewind(index uint16) { q.fetched = index }
+
 // Fetch copies waiting blocks into scratch, which holds several WQEs of the
 // largest size, and hands each WQE to take with the index at which it stood. A
 // WQE whose size is impossible comes with whatever bytes there are.

@@ -50,10 +50,12 @@ func newDomain(format *mlx5.SignatureDomain) domain {
 	return d
 }
 
+// stride returns the size of a block with its signature.
+func (d *domain) stride() uint64 { return d.block + uint64(d.size) }
+
 // dataIn returns how many of the domain's first n bytes are data.
 func (d *domain) dataIn(n uint64) uint64 {
-	stride := d.block + uint64(d.size)
-	return n/stride*d.block + min(n%stride, d.block)
+	return n/d.stride()*d.block + min(n%d.stride(), d.block)
 }
 
 // withSignatures returns how many of the domain's bytes hold n bytes of data.

@@ -10,7 +10,8 @@
 //	memory  | 512 bytes | 512 bytes |
 //	wire    | 512 bytes |DIF| 512 bytes |DIF|
 //
-// Start with Transform. domain.go has one domain's signatures, and sum.go the sums.
+// Start with Transform, and then Stream.
+// domain.go has one domain's signatures, and sum.go the sums.
 package signature
 
 import (
@@ -26,8 +27,6 @@ var be = binary.BigEndian
 type Transform struct {
 	memory, wire        domain
 	checkMask, copyMask uint64
-	// unit is the least data that is a whole number of blocks in both domains.
-	unit uint64
 }
 
 // New returns the Transform that a decoded BSF describes. Its seeds are those that
@@ -38,7 +37,6 @@ func New(bsf *mlx5.BSF) *Transform {
 		checkMask: widen(bsf.CheckMask), copyMask: widen(bsf.CopyMask),
 	}
 	t.memory.inMemory = true
-	t.unit = t.memory.block * t.wire.block / gcd(t.memory.block, t.wire.block)
 	return t
 }
 
@@ -50,13 +48,6 @@ func widen(bytes uint8) (bits uint64) {
 		}
 	}
 	return bits
-}
-
-func gcd(a, b uint64) uint64 {
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return a
 }
 
 // Seed applies a SET_PSV to the domain that uses that PSV, if either does.
@@ -78,13 +69,17 @@ func (t *Transform) MemoryLen(n uint64) uint64 { return t.memory.withSignatures(
 // A Range is a part of a key, in the offsets of one domain.
 type Range struct{ Offset, Len uint64 }
 
-// Cover returns the least range that holds part of the wire's bytes and can be
-// converted on its own, in both domains. It may reach past the end of the key.
+// Cover returns what must be converted to get part of the wire's bytes, in both
+// domains. A signature depends on all of its block, so the ranges reach back to where
+// the blocks that part starts in begin. They may reach past the end of the key.
 func (t *Transform) Cover(part Range) (wire, memory Range) {
-	wireUnit, memoryUnit := t.wire.withSignatures(t.unit), t.memory.withSignatures(t.unit)
-	first := part.Offset / wireUnit
-	units := (part.Offset%wireUnit + part.Len + wireUnit - 1) / wireUnit
-	return Range{first * wireUnit, units * wireUnit}, Range{first * memoryUnit, units * memoryUnit}
+	end := part.Offset + part.Len
+	wireBlock := part.Offset / t.wire.stride() * t.wire.block
+	memoryBlock := t.wire.dataIn(part.Offset) / t.memory.block * t.memory.block
+	start := min(wireBlock, memoryBlock)
+	wire.Offset, memory.Offset = t.wire.withSignatures(start), t.memory.withSignatures(start)
+	wire.Len, memory.Len = end-wire.Offset, t.MemoryLen(end)-memory.Offset
+	return wire, memory
 }
 
 // ToWire appends to dst what memory becomes on the wire. Those bytes are at offset in
@@ -103,6 +98,7 @@ func (t *Transform) convert(dst, src []byte, offset uint64, from, to *domain) ([
 	var mismatch mlx5.SignatureError
 	position := from.dataIn(offset)   // counts data alone, which is the same in both domains
 	srcBlock, dstBlock := 0, len(dst) // where the current block of each starts
+	start := position
 	for read := 0; read < len(src); {
 		n := int(min(uint64(len(src)-read), from.untilSignature(position), to.untilSignature(position)))
 		dst = append(dst, src[read:read+n]...)
@@ -112,7 +108,7 @@ func (t *Transform) convert(dst, src []byte, offset uint64, from, to *domain) ([
 		if from.endsBlock(position) {
 			if len(src)-read >= from.size {
 				received, copyMask = from.read(src[read:]), t.copyMask
-				if mismatch.Syndrome == 0 {
+				if isWhole := position-start >= from.block; isWhole && mismatch.Syndrome == 0 {
 					mismatch = from.check(src[srcBlock:read], position/from.block-1, received, t.checkMask)
 				}
 			}

@@ -152,11 +152,51 @@ func FuzzTransform(f *testing.F) {
 		cut, _ := transform.ToMemory(nil, wire[:part.Offset], 0)
 		require.True(t, bytes.Equal(memory[:transform.MemoryLen(part.Offset)], cut))
 
+		part.Len = min(part.Len, uint64(len(wire))-part.Offset)
 		w, m := transform.Cover(part)
-		require.True(t, w.Offset <= part.Offset && part.Offset+part.Len <= w.Offset+w.Len)
+		require.Less(t, part.Offset-w.Offset, uint64(2*4160), "it reaches back no further than a block")
 		within := func(b []byte, r Range) []byte { return b[r.Offset:min(r.Offset+r.Len, uint64(len(b)))] }
 		alone, mismatch := transform.ToWire(nil, within(memory, m), m.Offset)
 		require.Zero(t, mismatch)
-		require.True(t, bytes.Equal(within(wire, w), alone))
+		require.True(t, bytes.Equal(within(wire, part), alone[part.Offset-w.Offset:][:part.Len]))
+
+		// It may arrive in packets of any size.
+		stream, arrived := &Stream{Transform: transform}, make([]byte, len(memory))
+		at := uint64(0)
+		for packet := range slices.Chunk(wire, int(partLen)%5000+200) {
+			placed, ok := stream.Receive(packet, at)
+			require.True(t, ok)
+			require.Zero(t, placed.Mismatch)
+			copy(arrived[placed.Offset:], placed.Bytes)
+			at += uint64(len(packet))
+		}
+		require.True(t, bytes.Equal(memory, arrived))
 	})
+}
+
+func TestASignatureMayArriveInPieces(t *testing.T) {
+	wire := signed(0x1122334455667788, second)
+	for cut := 510; cut <= 522; cut++ {
+		stream := NewStream(&mlx5.BSF{Memory: dif, Wire: dif, CheckMask: 0xff, CopyMask: 0xff})
+		memory := make([]byte, len(wire))
+		head, _ := stream.Receive(wire[:cut], 0)
+		tail, ok := stream.Receive(wire[cut:], uint64(cut))
+		require.True(t, ok)
+		copy(memory, head.Bytes)
+		copy(memory[tail.Offset:], tail.Bytes)
+		assert.Equal(t, wire, memory, "cut at %d", cut)
+		assert.NotZero(t, head.Mismatch.Syndrome|tail.Mismatch.Syndrome, "cut at %d", cut)
+	}
+}
+
+func TestABlockCannotBeEnteredInItsMiddle(t *testing.T) {
+	stream := NewStream(&mlx5.BSF{Wire: dif})
+	for block := range uint64(MaxOpenBlocks + 1) {
+		_, ok := stream.Receive(make([]byte, 100), block*520)
+		require.True(t, ok)
+	}
+	for offset, want := range map[uint64]bool{100: false, 520 + 100: true, 2*520 + 99: false} {
+		_, ok := stream.Receive([]byte{1}, offset)
+		assert.Equal(t, want, ok, "at %d", offset)
+	}
 }

@@ -153,6 +153,9 @@ func simulate(t *testing.T, seed uint64, sum hash.Hash) map[string]uint64 {
 	for range 1 + w.IntN(3) {
 		w.connect([]qp.Type{qp.RC, qp.RC, qp.RC, qp.XRCSend, qp.UC, qp.UD, qp.DCI, qp.DCI}[w.IntN(8)])
 	}
+	if w.oneIn(3) {
+		w.connectThroughKeys(w.nodes[0], w.nodes[w.IntN(2)])
+	}
 
 	for range 40 + w.IntN(160) {
 		switch n := w.nodes[w.IntN(len(w.nodes))]; w.IntN(8) {

@@ -43,6 +43,10 @@ type Config struct {
 	// Polled says that nobody calls ProcessDoorbell when a receive is posted.
 	Polled bool
 
+	// PrivilegedUMR marks the QP on which a kernel changes the keys of all protection
+	// domains. It has no peer, and carries only UMRs and NOPs.
+	PrivilegedUMR bool
+
 	// DCKey is what a DCI must give to connect to a DCT.
 	DCKey uint64
 	// MaxFailedStreams is how many of a DCI's streams must fail for the QP to, or 0 if it has none.
@@ -82,6 +86,7 @@ type QP struct {
 func (e *Engine) NewQP(port *Port, pid int, config Config) *QP {
 	q := &QP{Config: config, engine: e, port: port}
 	q.origin = dma.Origin{Device: port.Name, Keys: port.Keys, PID: pid, QPN: config.Number}
+	q.origin.OnBadSignature = q.reportSignature
 	q.requester = Requester{qp: q, timer: e.Timers.New(q.requester.expire)}
 	q.responder = Responder{qp: q}
 	switch q.Type {

@@ -35,6 +35,7 @@ type Requester struct {
 
 	timer *timer.Timer
 	retryState
+	pipelining
 
 	unsignalled int  // how many WQEs in a row have asked for no CQE
 	draining    bool // the QP is in SQD, and WQEs that had started have yet to end
@@ -89,7 +90,7 @@ func (r *Requester) Transmit(out *Outbox) (more bool) {
 	from, window := r.nextPSN, r.window()
 	var broken *diag.Failure // of the whole QP, which no one WQE can be blamed for
 	for !more && r.nextPSN.Sub(r.unackedPSN) < window {
-		if r.cursor == nil && r.qp.SendQueue.Waiting() > 0 {
+		if r.cursor == nil && r.mayFetch() {
 			broken = r.fetch()
 		}
 		if r.cursor == nil || !r.advance(out, r.cursor, window) {
@@ -177,7 +178,7 @@ func (r *Requester) advance(out *Outbox, w *sendWQE, window int) bool {
 // waits for the READs and atomics before it.
 func (r *Requester) startWQE(out *Outbox, w *sendWQE) bool {
 	q := r.qp
-	if q.Attr.State == qp.SQD || w.Flags.Fenced() && r.readsInFlight > 0 {
+	if q.Attr.State == qp.SQD || w.Flags.Fenced() && r.readsInFlight > 0 || r.stopsBefore(w) {
 		return false
 	}
 	if r.dci != nil && (!r.enterStream(w) || !w.isLocal() && !r.connect(out, w)) {

@@ -42,8 +42,8 @@ func (w *sendWQE) endPSN() roce.PSN { return w.firstPSN.Add(w.packets) }
 func (w *sendWQE) signalled() bool { return w.Flags&mlx5.CtrlSignaled != 0 }
 
 func (w *sendWQE) kind() cq.Opcode {
-	if w.Opcode == mlx5.OpUMR && w.UMR.Free {
-		return cq.LocalInvalidate
+	if w.Opcode == mlx5.OpUMR {
+		return w.kindOfUMR()
 	}
 	return cq.OpcodeOf(w.Opcode)
 }
@@ -115,6 +115,8 @@ func (r *Requester) decode(w *sendWQE, index uint16) *diag.Failure {
 	case w.Opcode.Valid() && !q.Type.Carries(w.Opcode):
 		return errBadOpcode.Because(
 			"the WQE at index %d has opcode %v, which a %v QP cannot carry", index, w.Opcode, q.Type)
+	case q.PrivilegedUMR && w.Opcode != mlx5.OpUMR && w.Opcode != mlx5.OpNop:
+		return errBadOpcode.Because("the WQE at index %d has opcode %v, which a UMR QP cannot carry", index, w.Opcode)
 	case err != nil:
 		return errBadWQE.Because("in the WQE at index %d, %v", index, err)
 	case w.Index != index:

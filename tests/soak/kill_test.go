@@ -40,6 +40,10 @@ type phase struct{ name, after string }
 
 var phases = []phase{{"while starting", ""}, {"while setting up", "pid "}, {"while working", "working"}}
 
+// works are the cases of workers.c that a victim runs. A death in bulk leaves the
+// card the most to clear up, so that one comes twice as often.
+var works = []string{"streams", "streams_on_many", "streams_on_many", "churns", "connects"}
+
 // A victim is one round of the soak.
 type victim struct {
 	work, files string
@@ -51,10 +55,12 @@ type victim struct {
 func chooseVictim(number int) victim {
 	r := rand.New(rand.NewPCG(*seed, uint64(number)))
 	v := victim{
-		work: pick(r, []string{"streams", "churns", "connects"}), files: pick(r, fileModes), fate: pick(r, fates),
+		work: pick(r, works), files: pick(r, fileModes), fate: pick(r, fates),
 		delay: time.Duration(float64(100*time.Microsecond) * math.Pow(1000, r.Float64())), // each decade as likely
 	}
-	if v.phase = pick(r, phases); !v.fate.launcher {
+	if v.fate.launcher {
+		v.phase = pick(r, phases)
+	} else {
 		v.phase = pick(r, phases[1:]) // there is no program yet in the first
 	}
 	return v
@@ -122,7 +128,7 @@ func TestKilledClients(t *testing.T) {
 
 	// The first clients make the daemon allocate buffers that it keeps.
 	h.Run("rxed", "run", "--attach", "--", workers, "warms_up")
-	for _, work := range []string{"streams", "churns", "connects"} {
+	for _, work := range works {
 		client := h.Start("rxed", "run", "--attach", "--", workers, work)
 		client.UntilOutput("working")
 		client.Signal(syscall.SIGTERM)
@@ -136,14 +142,16 @@ func TestKilledClients(t *testing.T) {
 	count := newTally(t, "clients killed or stopped")
 	count.repeat(0, *victims, *atOnce, func(number int) {
 		v := chooseVictim(number)
-		count.round(t, number, []string{v.fate.name, v.phase.name}, func(t *testing.T) { v.meetFate(t, h.For(t), workers) })
+		labels := []string{v.work, v.fate.name, v.phase.name}
+		count.round(t, number, labels, func(t *testing.T) { v.meetFate(t, h.For(t), workers) })
 	})
 	bystander.Signal(syscall.SIGTERM)
 	bystander.Succeed()
 	session.Close()
 
 	after := settle(t, h, cold)
-	fmt.Printf("The bystander checked %d messages.\nThe daemon before: %v\nThe daemon after:  %v\n", progress(t, h), before, after)
+	fmt.Printf("The bystander checked %d messages.\n", progress(t, h))
+	fmt.Printf("The daemon before: %v\nThe daemon after:  %v\n", before, after)
 	assert.LessOrEqual(t, after.heap, before.heap+heapAllowance, "the live heap")
 
 	daemon.Signal(syscall.SIGTERM)

@@ -31,20 +31,22 @@ const scrapeJitter = 2
 type usage struct{ descriptors, goroutines, heap, resident int }
 
 func (u usage) String() string {
-	return fmt.Sprintf("%d descriptors, %d goroutines, %d KiB of live heap, %d KiB resident", u.descriptors, u.goroutines, u.heap>>10, u.resident>>10)
+	return fmt.Sprintf("%d descriptors, %d goroutines, %d KiB of live heap, %d KiB resident",
+		u.descriptors, u.goroutines, u.heap>>10, u.resident>>10)
 }
 
 // measure returns the least that the daemon's metrics show over several garbage
 // collections, which the scrapes themselves bring about.
 func measure(t *testing.T, h *harness.Host) usage {
 	const collections = 3 // a sync.Pool empties in two
-	transport := &http.Transport{DisableCompression: true, DialContext: func(_ context.Context, network, addr string) (conn net.Conn, err error) {
+	dial := func(_ context.Context, network, addr string) (conn net.Conn, err error) {
 		err = h.Do(func() error {
 			conn, err = net.Dial(network, addr)
 			return err
 		})
 		return conn, err
-	}}
+	}
+	transport := &http.Transport{DisableCompression: true, DialContext: dial}
 	defer transport.CloseIdleConnections()
 	client := &http.Client{Transport: transport, Timeout: h.Timeout}
 

@@ -1,5 +1,5 @@
 /* Clients that check their work and repeat it until SIGTERM. Each prints its PID once it has blocked that. */
-#include "../../testdata/transfer.h"
+#include "many.h"
 #include "../../testdata/cm.h"
 #include <fcntl.h>
 #include <signal.h>
@@ -51,6 +51,34 @@ static void stream(unsigned number)
 CASE(streams)
 {
 	repeat(stream);
+}
+
+/* ---- The same on many QPs, so that a death leaves more in flight than the card sends in one step ---- */
+
+static void stream_on_many(unsigned number)
+{
+	enum { QPS = 48, SIZE = 512 << 10 };
+	static struct end e, *ends;
+
+	if (number == 0) {
+		e = open_end(0, CONFIG(.size = 2 * SIZE, .depth = 1, .mtu = IBV_MTU_4096));
+		ends = many_ends(&e, QPS);
+	}
+	/* Only the start changes, so that nearly all the time goes to the transfers. */
+	fill(e.buf, PAGE, number);
+	for (int i = 0; i < QPS; i++) {
+		if (number % 3 == 2)
+			POST(&ends[i], IBV_WR_RDMA_READ, .id = i, .sge = sge_of(&e, SIZE, SIZE), .to = remote_of(&e, 0));
+		else
+			POST(&ends[i], IBV_WR_RDMA_WRITE, .id = i, .sge = sge_of(&e, 0, SIZE), .to = remote_of(&e, SIZE));
+	}
+	expect_each(e.scq, QPS, IBV_WC_SUCCESS);
+	CHECK_FILLED(e.buf + SIZE, PAGE, number);
+}
+
+CASE(streams_on_many)
+{
+	repeat(stream_on_many);
 }
 
 /* ---- Every object made and destroyed, so that a signal finds a verb under way ---- */

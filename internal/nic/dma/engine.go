@@ -90,6 +90,10 @@ func (e *Engine) read(batch *mem.Batch, a *Access, into []byte) *diag.Failure {
 		return failure
 	case key.HasSignatures():
 		return e.readSigned(a, key, into)
+	case key.IsPlain() && !e.Transfers.Active(): // a short cut for the commonest access
+		place := key.Place(&request)
+		batch.Add(place.Space, place.Addr, into)
+		return nil
 	}
 	return e.queueReads(batch, a, key, &request, into)
 }

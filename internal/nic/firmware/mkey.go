@@ -95,9 +95,6 @@ func (c *Command) locateKey(d *mkey.Definition) (needs []nic.Object, err error) 
 		d.Space = kernel.Memory()
 	}
 	size, entries := in.TranslationsOctwordActualSize.Get(c.In)*mlx5.SegmentSize, in.Entries.Bytes(c.In)
-	if d.Kind == mkey.Pages && size == uint64(len(entries))+mlx5.MTTSize {
-		size -= mlx5.MTTSize // an odd number of pages needs no padding
-	}
 	if size > uint64(len(entries)) {
 		return nil, errInputLength.Because("%v says that there are %d bytes of entries, and the input has %d",
 			in.TranslationsOctwordActualSize, size, len(entries))

@@ -32,12 +32,19 @@ type Extent struct {
 	Addr, Len uint64
 }
 
+// IsPlain reports whether k is pinned memory at an offset, as nearly all keys are. Place
+// then translates for it.
+func (k *Key) IsPlain() bool { return k.Kind < Physical && k.Access&qp.OnDemand == 0 }
+
+// Place returns where the bytes lie of a request that m covers.
+func (m *Mapping) Place(r *Request) Extent { return Extent{m.Space, m.Addr + (r.Addr - m.IOVA), r.Len} }
+
 // Translate appends where the bytes lie of a request that k has admitted. If k has block
 // signatures, r counts the bytes in memory. Each extent has at least one byte and takes
 // at most MaxIndirection searches, so the cost grows only with r.Len.
 func (t *Table) Translate(extents []Extent, k *Key, r *Request, by User) ([]Extent, *diag.Failure) {
-	if k.Kind < Physical && k.Access&qp.OnDemand == 0 { // by far the commonest case
-		return append(extents, Extent{k.Space, k.Addr + (r.Addr - k.IOVA), r.Len}), nil
+	if k.IsPlain() {
+		return append(extents, k.Place(r)), nil
 	}
 	w := walk{table: t, by: by, extents: extents}
 	failure := w.through(k, r, 0)
@@ -61,7 +68,7 @@ func (w *walk) through(k *Key, r *Request, depth int) *diag.Failure {
 	case List, FixedList:
 		return w.throughList(k, r, depth)
 	}
-	place := Extent{k.Space, k.Addr + (r.Addr - k.IOVA), r.Len}
+	place := k.Place(r)
 	if k.Access&qp.OnDemand != 0 {
 		if err := place.Space.Check(place.Addr, r.Len, r.writes()); err != nil {
 			return ErrFault.Because("%s %#x is for on-demand memory, and the %d bytes at %#x are %v",

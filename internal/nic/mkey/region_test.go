@@ -41,7 +41,7 @@ func TestRegions(t *testing.T) {
 
 func TestResolvingARegionAllocatesNothing(t *testing.T) {
 	f, extents := newFixture(t), make([]Extent, 0, 1)
-	assert.Zero(t, testing.AllocsPerRun(10, func() { f.Resolve(extents, Request{f.region, 0, 8, 0}, us) }))
+	assert.Zero(t, testing.AllocsPerRun(10, func() { _, _ = f.Resolve(extents, Request{f.region, 0, 8, 0}, us) }))
 }
 
 func TestASlotRestsAndComesBackWithAnotherTag(t *testing.T) {

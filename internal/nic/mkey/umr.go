@@ -83,7 +83,7 @@ func (t *Table) change(k *Key, c *mlx5.KeyChange, list []byte) *diag.Failure {
 	isWhole := c.Flags&mlx5.UMROffset == 0 && c.Mask&mlx5.KeyLen != 0
 	if failure := d.store(k.Kind, c.Offset, list, isWhole); failure != nil {
 		if moves {
-			d.onNewPD(k.PD) // back to a domain that it has just left, which cannot fail
+			_ = d.onNewPD(k.PD) // back to a domain that it has just left, which cannot fail
 		}
 		return failure
 	}

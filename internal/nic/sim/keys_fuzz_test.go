@@ -22,9 +22,9 @@ type loop struct {
 	mr *rxe.MR
 }
 
-func newLoop(t testing.TB, d *rxe.Device) loop {
+func newLoop(t testing.TB, d *rxe.Device, kind qp.Type) loop {
 	pd, l := must(d.AllocPD()), loop{cq: must(d.CreateCQ(1023))}
-	l.QP = must(pd.CreateQP(rxe.QPConfig{SendCQ: l.cq, Caps: qp.Caps{SendWRs: 64, SendSGEs: 1}}))
+	l.QP = must(pd.CreateQP(rxe.QPConfig{Type: kind, SendCQ: l.cq, Caps: qp.Caps{SendWRs: 64, SendSGEs: 1}}))
 	l.mr = must(pd.Register(make([]byte, 2*pageSize), everyRight|qp.ZeroBased))
 	attr := d.DefaultAttr(d.GID(), l.Number())
 	attr.RNRRetry = 1
@@ -36,15 +36,16 @@ func newLoop(t testing.TB, d *rxe.Device) loop {
 // on every fresh fabric, so seeds can hold them.
 type bench struct {
 	*driver
+	loop                              loop
 	fabric                            *rxe.Fabric
 	region, list, fixed, pages, psvID uint32
 }
 
-func newBench(t testing.TB) *bench {
+func newBench(t testing.TB, kind qp.Type) *bench {
 	b := &bench{fabric: must(rxe.Open(rxe.Config{Devices: 1, VirtualClock: true, MTU: roce.MTU256}))}
 	t.Cleanup(func() { b.fabric.Close() })
-	l := newLoop(t, b.fabric.Device(0))
-	b.driver, b.region = driverOf(b.fabric, l.QP), l.mr.SGE(0, 0).LKey
+	b.loop = newLoop(t, b.fabric.Device(0), kind)
+	b.driver, b.region = driverOf(b.fabric, b.loop.QP), b.loop.mr.SGE(0, 0).LKey
 	b.list, b.fixed, b.pages = b.define(mkey.List, 0, nil), b.define(mkey.FixedList, 0, nil), b.define(mkey.Pages, 0, nil)
 	b.psvID = b.createPSV()
 	b.qp.SetSignaturePipelining(true)
@@ -98,15 +99,15 @@ func asksTooMuch(ring []byte) bool {
 // FuzzKeyWQEs has the card execute any UMR, SET_PSV, DUMP and memcpy, and transfers through
 // the keys that they leave. Another protection domain's memory and QP must be untouched.
 func FuzzKeyWQEs(f *testing.F) {
-	for _, seed := range newBench(f).seeds() {
+	for _, seed := range newBench(f, qp.RC).seeds() {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, ring []byte) {
 		if len(ring) > 32*mlx5.BlockSize || asksTooMuch(ring) {
 			return
 		}
-		b := newBench(t)
-		bystander := newLoop(t, b.fabric.Device(0))
+		b := newBench(t, qp.RC)
+		bystander := newLoop(t, b.fabric.Device(0), qp.RC)
 		b.post(ring)
 		require.NoError(t, b.fabric.Sleep(t.Context(), time.Second))
 

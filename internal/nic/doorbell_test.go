@@ -1,0 +1,98 @@
+package nic
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/mlx5"
+	"github.com/rxed/rxed/qp"
+	"github.com/rxed/rxed/roce"
+)
+
+func (b *bench) newUAR() (*UAR, []byte) {
+	page := make([]byte, 1<<LogUARSize)
+	return must(b.CreateUAR(b.owner, page)), page
+}
+
+// newSender returns a QP in RTS that has an empty SEND posted, but not announced.
+func (b *bench) newSender(doorbell *Doorbell) (*QP, sharedRing) {
+	context, send := b.qpContext(b.newCQ()), b.newRing(4)
+	context.Send, context.Doorbell = send.Memory, doorbell
+	q := must(b.CreateQP(b.owner, context))
+	b.bringUp(q)
+	wqe := mlx5.SendWQE{Ctrl: mlx5.Ctrl{Opcode: mlx5.OpSend, QPN: uint32(q.Number)}}
+	copy(send.buffer, wqe.Append(nil, mlx5.Connected))
+	send.record.SetSendBlocks(1)
+	return q, send
+}
+
+// senders polls the doorbells, and returns the QPs that then send. Each is its own peer.
+func (b *bench) senders() (qpns []roce.QPN) {
+	b.PollDoorbells()
+	b.engine.Transmit()
+	for _, raw := range b.engine.Out.Packets() {
+		var p roce.Packet
+		require.NoError(b.t, p.Decode(raw))
+		qpns = append(qpns, p.DestQP)
+	}
+	b.engine.Out.Taken(len(qpns))
+	return qpns
+}
+
+func TestADoorbellServesAllItsQPsAndNoOthers(t *testing.T) {
+	b := newBench(t)
+	uar, page := b.newUAR()
+	first, _ := b.newSender(uar.BlueFlame(0))
+	second, _ := b.newSender(uar.BlueFlame(0))
+	other, _ := b.newSender(uar.BlueFlame(1))
+	assert.Empty(t, b.senders())
+
+	page[BlueFlameOffset] = 1
+	assert.Equal(t, []roce.QPN{first.Number, second.Number}, b.senders())
+	assert.False(t, b.PollDoorbells(), "one ring was taken twice")
+
+	page[BlueFlameOffset+BlueFlameSize+BlueFlameSize/2] = 1 // a driver writes the two halves in turn
+	assert.Equal(t, []roce.QPN{other.Number}, b.senders())
+}
+
+func TestAnUnreadableRecordFailsOnlyItsQP(t *testing.T) {
+	b := newBench(t)
+	uar, page := b.newUAR()
+	broken, send := b.newSender(uar.BlueFlame(0))
+	sound, _ := b.newSender(uar.BlueFlame(0))
+	b.heap.Unmap(send.Record)
+	page[BlueFlameOffset] = 1
+	assert.Equal(t, []roce.QPN{sound.Number}, b.senders())
+	assert.Equal(t, qp.Error, broken.Attr.State)
+}
+
+func TestADoorbellIsPolledOnlyWhileItHasQueues(t *testing.T) {
+	b := newBench(t)
+	uar, _ := b.newUAR()
+	doorbell := uar.BlueFlame(0)
+	assert.False(t, b.HasDoorbells())
+	first, _ := b.newSender(doorbell)
+	second, _ := b.newSender(doorbell)
+	require.NoError(t, b.Destroy(b.owner, first))
+	assert.True(t, b.HasDoorbells())
+	require.NoError(t, b.Destroy(b.owner, second))
+	assert.False(t, b.HasDoorbells())
+}
+
+func TestTheArmingDoorbellRaisesACompletionEvent(t *testing.T) {
+	b := newBench(t)
+	uar, page := b.newUAR()
+	memory := b.newRing(4)
+	cq := must(b.CreateCQ(b.owner, CQContext{Memory: memory.Memory, Completions: b, Doorbell: uar.Arm()}))
+	cq.Push(&mlx5.CQE{}, nil)
+	memory.record.SetArm(mlx5.Arm{})
+	assert.False(t, b.PollDoorbells())
+	assert.Empty(t, b.takeEvents())
+
+	page[ArmOffset] = 1
+	assert.True(t, b.PollDoorbells())
+	assert.Equal(t, []Event{{diag.Completion, cq.Number}}, b.takeEvents())
+}

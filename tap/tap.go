@@ -64,6 +64,7 @@ type tapLink struct {
 	info   Info
 	frames []byte
 	closed chan struct{}
+	others *stations // nil unless it is a bridge too
 
 	mu   sync.Mutex // keeps Resolve out of the other methods' way
 	host *host      // nil after Close
@@ -98,7 +99,7 @@ func (l *tapLink) Recv(pkts [][]byte) [][]byte {
 		if err != nil {
 			break
 		}
-		if p := l.host.receive(now, l.frames[used:used+n]); p != nil {
+		if p := l.receive(now, l.frames[used:used+n]); p != nil {
 			pkts = append(pkts, p)
 			used += n
 		}

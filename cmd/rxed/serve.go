@@ -23,12 +23,14 @@ func newServeCommand() *cobra.Command {
 		devices deviceFlags
 		socket  socketFlag
 		metrics metricsFlag
+		guests  guestFlag
 	)
 	cmd := &cobra.Command{
 		Use:   "serve [flags]",
 		Short: "Keep devices for the programs that attach to them",
 		Long: `Keep devices, in the foreground, until SIGTERM, SIGINT or SIGHUP. Programs use them
-through "rxed run --attach", and so reach each other from different terminals.`,
+through "rxed run --attach", and so reach each other from different terminals.
+Each --vfio-user adds a device for the kernel of a virtual machine.`,
 		Example: "  rxed serve &\n  rxed run --attach -- ibv_devinfo",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -36,6 +38,10 @@ through "rxed run --attach", and so reach each other from different terminals.`,
 			defer release()
 			signal.Ignore(unix.SIGPIPE) // the devices outlive whoever reads the log
 			log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+			if err := guests.listen(&devices); err != nil {
+				return err
+			}
+			defer guests.close()
 			s, err := startServer(&devices, log, socket.path())
 			if err != nil {
 				return err
@@ -48,6 +54,7 @@ through "rxed run --attach", and so reach each other from different terminals.`,
 			for _, d := range s.Devices() {
 				log.Info("device", "name", d.Name, "address", d.Address())
 			}
+			awaitGuests := guests.serve(ctx, s.host, cmd.OutOrStdout(), log)
 			log.Info("serving", "socket", socket.path(), "version", version())
 			if err := notifyReady(); err != nil {
 				log.Warn("cannot tell the service manager", "error", err)
@@ -55,12 +62,14 @@ through "rxed run --attach", and so reach each other from different terminals.`,
 			<-ctx.Done()
 			release() // a second signal need not wait for the reader of a capture
 			log.Info("shutting down", "cause", context.Cause(ctx))
+			awaitGuests()
 			return errors.Join(stopMetrics(), s.stop())
 		},
 	}
 	devices.addTo(cmd)
 	socket.addTo(cmd)
 	metrics.addTo(cmd)
+	guests.addTo(cmd)
 	return cmd
 }
 

@@ -38,8 +38,13 @@ func address(path string) (*net.UnixAddr, error) {
 	return &net.UnixAddr{Net: "unix", Name: path}, nil
 }
 
-// Listen creates the socket at path, in place of one that nobody serves.
-func Listen(path string) (*net.UnixListener, error) {
+const controlFlag = "--socket"
+
+// Listen creates the control socket at path, in place of one that nobody serves.
+func Listen(path string) (*net.UnixListener, error) { return ListenFor(controlFlag, path) }
+
+// ListenFor is Listen for the socket that any flag names.
+func ListenFor(flag, path string) (*net.UnixListener, error) {
 	addr, err := address(path)
 	if err != nil {
 		return nil, err
@@ -54,12 +59,12 @@ func Listen(path string) (*net.UnixListener, error) {
 			return nil, &fs.PathError{Op: "lock", Path: dir.Name(), Err: err}
 		}
 	}
-	if err := removeStale(addr); err != nil {
+	if err := removeStale(flag, addr); err != nil {
 		return nil, err
 	}
 	l, err := net.ListenUnix("unix", addr)
 	if err != nil {
-		return nil, fmt.Errorf("%w; choose another path with --socket", err)
+		return nil, fmt.Errorf("%w; choose another path with %s", err, flag)
 	}
 	if err := os.Chmod(path, 0o600); err != nil {
 		l.Close()
@@ -68,7 +73,7 @@ func Listen(path string) (*net.UnixListener, error) {
 	return l, nil
 }
 
-func removeStale(addr *net.UnixAddr) error {
+func removeStale(flag string, addr *net.UnixAddr) error {
 	info, err := os.Lstat(addr.Name)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -76,7 +81,7 @@ func removeStale(addr *net.UnixAddr) error {
 	case err != nil:
 		return err
 	case info.Mode().Type() != fs.ModeSocket:
-		return fmt.Errorf("%q exists and is not a socket; choose another path with --socket", addr.Name)
+		return fmt.Errorf("%q exists and is not a socket; choose another path with %s", addr.Name, flag)
 	}
 	socket, err := net.DialUnix("unix", nil, addr)
 	switch {
@@ -86,6 +91,9 @@ func removeStale(addr *net.UnixAddr) error {
 		return err
 	}
 	socket.Close()
+	if flag != controlFlag {
+		return fmt.Errorf("a daemon is already serving %q; choose another path with %s", addr.Name, flag)
+	}
 	return fmt.Errorf("a daemon is already serving %q; use it with `rxed run --attach`, "+
 		"or choose another path with --socket", addr.Name)
 }

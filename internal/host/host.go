@@ -20,6 +20,8 @@ import (
 	"github.com/rxed/rxed/internal/kernel/cma"
 	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/kernel/sysfs"
+	"github.com/rxed/rxed/internal/nic/ethernet"
+	"github.com/rxed/rxed/internal/pci"
 	"github.com/rxed/rxed/roce"
 	"github.com/rxed/rxed/tap"
 )
@@ -30,6 +32,8 @@ type Config struct {
 
 	// Devices is how many there are; 0 means 1.
 	Devices int
+	// Functions is how many more cards there are, for virtual machines to drive.
+	Functions int
 	// MTU is the active MTU; 0 means the largest that fits the link.
 	MTU roce.MTU
 	// PKeys holds the partition table of each device that does not have the default.
@@ -57,7 +61,10 @@ type Host struct {
 	*ibcore.Core
 	CM     *cma.Manager
 	Faults *fault.Injector
+	// Functions are the cards that this kernel leaves to guests.
+	Functions []*pci.Function
 
+	frames     ethernet.Switch
 	capture    *capture // or nil
 	closing    sync.Once
 	captureErr error
@@ -123,6 +130,7 @@ func (h *Host) openLink(config *Config, devices []ibcore.DeviceConfig) (tap.Link
 		}
 		return nil, err
 	}
+	h.bridge(config, outside)
 	link := tap.Loopback()
 	if outside != nil {
 		link = tap.Switch(h.Owns, h.capture.wrapIn(h.Faults.In(outside)))
@@ -170,6 +178,9 @@ func (h *Host) populate(config *Config, devices []ibcore.DeviceConfig, linkMTU i
 		if _, err := h.AddDevice(device); err != nil {
 			return err
 		}
+	}
+	if err := h.addFunctions(config.Functions, linkMTU); err != nil {
+		return err
 	}
 	h.CM = cma.New(h.Core, config.cmRandom(h.Isolated()))
 	h.CM.Lossy = h.Faults.Lossy

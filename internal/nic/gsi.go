@@ -8,8 +8,8 @@ import (
 )
 
 // QP1, the general services interface (GSI), takes the management datagrams (MADs) with
-// which connections are set up. Here it has no rings: its one client, the communication
-// manager (CM), is inside rxed.
+// which connections are set up. Its client is the communication manager (CM). A guest has
+// its own, for which it makes a QP. Otherwise the CM is inside rxed, and QP1 has no rings.
 
 var errNotForGSI = &diag.Reason{Name: "bad_management_datagram", Routine: true}
 
@@ -28,6 +28,10 @@ func (c *Card) SendMAD(route roce.Route, pkey roce.PKey, mad []byte) {
 func (c *Card) HasPartition(pkey roce.PKey) bool { return slices.ContainsFunc(c.PKeys, pkey.Matches) }
 
 func (c *Card) receiveMAD(p *roce.Packet, raw []byte) {
+	if c.GSI != nil {
+		c.GSI.Receive(p, raw)
+		return
+	}
 	if e := c.engine; e.Traces.Active() {
 		e.Traces.Publish(diag.Trace{
 			Time: e.Timers.Now(), Kind: diag.TraceReceived, Device: c.Name, QPN: roce.GSIQPN, Data: raw,

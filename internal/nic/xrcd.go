@@ -32,6 +32,9 @@ func (c *Card) CreateXRCD(o *Owner) (*XRCD, error) {
 	return x, nil
 }
 
+// FindXRCD returns o's XRC domain of a number.
+func (c *Card) FindXRCD(o *Owner, number uint32) (*XRCD, error) { return c.xrcds.find(o, number) }
+
 func (x *XRCD) String() string { return fmt.Sprintf("XRC domain %d", x.Number) }
 
 func (x *XRCD) receiver(srq uint32) *transport.Receiver {

@@ -84,18 +84,13 @@ type MRStatus struct {
 	Access string `json:"access"`
 }
 
-// statusOf describes a device. It reads every doorbell record. One that cannot be
+// cardStatus describes what any card has. It reads every doorbell record. One that cannot be
 // read leaves its last value, which is the best known.
-func statusOf(d *ibcore.Device) CardStatus {
+func cardStatus(d *nic.Card) CardStatus {
 	s := CardStatus{
-		Name: d.Name, GUID: fmt.Sprintf("%016x", d.GUID), State: stateOf(d.Card), MTU: d.MTU.Bytes(), PKeys: d.PKeys,
+		Name: d.Name, GUID: fmt.Sprintf("%016x", d.GUID), State: stateOf(d), MTU: d.MTU.Bytes(), PKeys: d.PKeys,
 		PKeyViolations: d.PKeyViolations, QKeyViolations: d.QKeyViolations, Counters: d.Counters.ByName(),
 		GIDs: []GIDStatus{}, QPs: []QPStatus{}, CQs: []CQStatus{}, SRQs: []SRQStatus{}, MRs: []MRStatus{},
-	}
-	for i := range nic.MaxGIDs {
-		if e, ok := d.GID(i); ok {
-			s.GIDs = append(s.GIDs, GIDStatus{i, e.GID, e.Type(), e.Netdev})
-		}
 	}
 	for _, q := range d.QPs() {
 		s.QPs = append(s.QPs, qpStatus(q))
@@ -107,6 +102,27 @@ func statusOf(d *ibcore.Device) CardStatus {
 		_ = srq.Queue.RefreshRecord()
 		depth := Depth{srq.Queue.Waiting(), srq.Queue.Shape.Entries() - 1}
 		s.SRQs = append(s.SRQs, SRQStatus{srq.Number, srq.Owner().PID, depth})
+	}
+	return s
+}
+
+// functionStatus describes a guest's card. Only the guest knows its interfaces and its regions.
+func functionStatus(c *nic.Card) CardStatus {
+	s := cardStatus(c)
+	for i := range nic.MaxGIDs {
+		if e, ok := c.GIDEntry(i); ok {
+			s.GIDs = append(s.GIDs, GIDStatus{Index: i, GID: e.GID, Type: ibcore.GIDEntry{V2: e.V2}.Type()})
+		}
+	}
+	return s
+}
+
+func statusOf(d *ibcore.Device) CardStatus {
+	s := cardStatus(d.Card)
+	for i := range nic.MaxGIDs {
+		if e, ok := d.GID(i); ok {
+			s.GIDs = append(s.GIDs, GIDStatus{i, e.GID, e.Type(), e.Netdev})
+		}
 	}
 	for _, c := range d.Contexts() {
 		for _, o := range c.Objects() {

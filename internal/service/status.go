@@ -29,6 +29,8 @@ type DeviceStatus struct {
 	CardStatus
 	Clients   []ClientStatus       `json:"clients"`
 	Listeners []cma.ListenerStatus `json:"listeners"`
+	// ForGuest says that it is a PCI function. Its one client is then the guest's monitor.
+	ForGuest bool `json:"for_guest,omitempty"`
 }
 
 // ClientStatus is an open context, and the name of the program that opened it.
@@ -62,6 +64,16 @@ func (s *Service) status() Status {
 		device := DeviceStatus{CardStatus: statusOf(d), Clients: []ClientStatus{}, Listeners: s.host.CM.Listeners(d)}
 		for _, c := range d.Contexts() {
 			device.Clients = append(device.Clients, ClientStatus{PID: c.PID, Objects: c.Len()})
+		}
+		status.Devices = append(status.Devices, device)
+	}
+	for _, fn := range s.host.Functions {
+		device := DeviceStatus{
+			CardStatus: functionStatus(fn.Card), Clients: []ClientStatus{},
+			Listeners: []cma.ListenerStatus{}, ForGuest: true,
+		}
+		if pid, objects, ok := fn.Guest(); ok {
+			device.Clients = append(device.Clients, ClientStatus{PID: pid, Objects: objects})
 		}
 		status.Devices = append(status.Devices, device)
 	}

@@ -45,8 +45,12 @@ func describeCapture(c *host.CaptureStatus) string {
 
 func (d *DeviceStatus) tables() []string {
 	const none = "-"
+	name := d.Name
+	if d.ForGuest {
+		name += ", for a guest"
+	}
 	return []string{
-		fmt.Sprintf("%s: %s, MTU %d, GUID %s, P_Keys %v\n", d.Name, d.State, d.MTU, d.GUID, d.PKeys),
+		fmt.Sprintf("%s: %s, MTU %d, GUID %s, P_Keys %v\n", name, d.State, d.MTU, d.GUID, d.PKeys),
 		table("GID\tADDRESS\tTYPE\tNETDEV", d.GIDs, func(g GIDStatus) []any {
 			return []any{g.Index, g.GID, g.Type, g.Netdev}
 		}),

@@ -55,6 +55,9 @@ func New(core *ibcore.Core, random *rand.Rand) *Manager {
 		m.ports = append(m.ports, p)
 	}
 	core.Changes.Subscribe(func(card *nic.Card) {
+		if core.DeviceOf(card) == nil {
+			return // a guest drives it
+		}
 		if p := m.ports[card.Index]; card.Failure() != nil && !p.removed {
 			p.removed = true
 			core.AfterCommit(func() { m.remove(p) })

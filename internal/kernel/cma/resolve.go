@@ -86,7 +86,7 @@ func (id *ID) resolve(timeout time.Duration) {
 
 	outside := there.port == nil && !dst.IsMulticast()
 	switch {
-	case outside && m.core.Isolated():
+	case outside && m.core.Isolated() && !m.core.Owns(dst):
 		finish(errNoLink.Because(
 			"no device has the address %v, and this fabric has no link to others: %s", dst, m.describeAddresses()))
 	case here.port == nil || here.gid.Is4() != there.gid.Is4() || here.port.Failure() != nil:

@@ -42,6 +42,9 @@ func (r *Requester) addressDatagram(p *roce.Packet, av *mlx5.AV) *completionErro
 	}
 	p.Route, p.DestQP = path.Route, path.DestQP
 	p.DETH = roce.DETH{QKey: av.QKey, SrcQP: r.qp.Number}
+	if r.qp == r.qp.port.GSI {
+		p.DETH.SrcQP = roce.GSIQPN
+	}
 	if av.QKey&ownQKey != 0 {
 		p.DETH.QKey = r.qp.Attr.QKey
 	}
@@ -89,6 +92,9 @@ func (r *Responder) executeDatagram(p *roce.Packet, raw []byte) outcome {
 	e.SrcQP, e.Network = uint32(p.DETH.SrcQP), mlx5.CQEIPv6
 	if p.Dst.Is4() {
 		e.Network = mlx5.CQEIPv4
+	}
+	if q == q.port.GSI {
+		e.Imm = uint32(p.PKey) // QP1 is in every partition, so its driver must be told which
 	}
 	r.complete(&e, nil)
 	return outcome{}

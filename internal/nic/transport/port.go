@@ -15,6 +15,8 @@ type Port struct {
 	PKeys    []roce.PKey
 	Keys     *mkey.Table
 	Counters diag.Counters
+	// GSI, if set, is the UD QP that peers know as QP1.
+	GSI *QP
 
 	PKeyViolations, QKeyViolations uint32
 }

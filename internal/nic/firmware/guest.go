@@ -1,0 +1,16 @@
+package firmware
+
+import "github.com/rxed/rxed/internal/nic"
+
+// KernelCapabilities returns what a guest's kernel is told of the queues and keys that
+// this package makes. It leaves out what a kernel would use in ways that rxed does not have.
+func KernelCapabilities(card *nic.Card) Capabilities {
+	caps := Capabilities{}
+	caps.describeQueues(card)
+	caps.describeAtomics()
+	caps.DescribeKeys()
+	return caps
+}
+
+// Events returns the sink for the events of a kind of queue, such as ifc.QueueQP.
+func (c *Caller) Events(queue uint8) nic.EventSink { return sinkFor(c.Host.Raise, queue) }

@@ -32,7 +32,7 @@ func (s *supervisor) guard(c *call) bool {
 		return true
 	}
 	c.guarded = true
-	s.expectToBlock(c)
+	c.receiver.expectToBlock()
 	if s.listener.waitMode != waitInterruptible {
 		return true
 	}

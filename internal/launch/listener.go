@@ -101,9 +101,8 @@ func (l *listener) poll() int16 {
 type call struct {
 	seccompNotif
 	listener *listener
+	receiver *receiver
 
-	// See supervisor.expectToBlock.
-	mayBlock bool
 	// See supervisor.guard.
 	guarded bool
 	tracee  *tracee

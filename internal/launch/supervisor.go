@@ -2,7 +2,6 @@ package launch
 
 import (
 	"sync"
-	"sync/atomic"
 
 	"github.com/rxed/rxed/internal/kernel/sysfs"
 	"github.com/rxed/rxed/internal/kernel/task"
@@ -10,18 +9,16 @@ import (
 
 // A supervisor serves the trapped calls of a process tree.
 type supervisor struct {
-	kernel     task.Kernel
-	command    Command
-	reserved   reserved
-	rules      map[uint32][]rule // by the call's number
-	trapsPaths map[uint32]bool   // the numbers of the calls of which every path is trapped
-	listener   *listener
-	view       *view
-	grafts     graftTable
-	nodes      map[string]uint64
+	kernel   task.Kernel
+	command  Command
+	reserved reserved
+	rules    map[uint32][]rule // by the call's number
+	listener *listener
+	view     *view
+	grafts   graftTable
+	nodes    map[string]uint64
 
-	receivers atomic.Int32 // goroutines that wait for a call
-	warned    sync.Map     // the formats of the warnings given
+	warned    sync.Map // the formats of the warnings given
 	processes processes
 	netlink   netlinkSender
 	threads   threadLocks
@@ -36,20 +33,19 @@ func newSupervisor(k task.Kernel, c Command, devices []sysfs.Device, p plan, l *
 	s := &supervisor{
 		kernel: k, command: c, reserved: p.Reserved, listener: l, view: v,
 		grafts: newGraftTable(devices), nodes: sysfs.Nodes(len(devices)),
-		rules: map[uint32][]rule{}, trapsPaths: map[uint32]bool{},
+		rules: map[uint32][]rule{},
 		files: map[task.FileID]*deviceFile{},
 	}
 	for _, r := range p.rules() {
 		s.rules[r.number] = append(s.rules[r.number], r)
 	}
-	if p.Files == Trap {
-		for _, c := range allPathCalls() {
-			s.trapsPaths[c.number] = true
-		}
+	// Where every path is trapped, most are not ours and take a microsecond.
+	quick := map[uint32]bool{}
+	for _, c := range allPathCalls() {
+		quick[c.number] = p.Files == Trap
 	}
-	for range spareReceivers {
-		s.addReceiver()
-	}
+	rs := &receivers{listener: l, answer: s.answer, isQuick: func(c *call) bool { return quick[c.number] }}
+	rs.start()
 	return s
 }
 

@@ -8,17 +8,12 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/rxed/rxed/roce"
 )
 
 // An entry is a file, or a symbolic link.
 type entry struct {
 	text   string
 	isLink bool
-	// shared marks one of hundreds that are alike. They are hard links of one
-	// file, which take a third of the time to make.
-	shared bool
 }
 
 // A layout holds entries by absolute path. Directories are implied.
@@ -43,6 +38,7 @@ func (l layout) link(path, target string) {
 // fixedLayout returns all that never changes.
 func fixedLayout(devices []Device, socket string) layout {
 	l := layout{SocketFile: {text: socket}}
+	l.addFreeFiles()
 	nodes := Nodes(len(devices))
 	for name := range nodes {
 		l[NodeDir+"/"+name] = entry{}
@@ -131,38 +127,6 @@ func tableLayout(devices []Device) layout {
 		}
 	}
 	return l
-}
-
-// gidTableSize is how many entries a ConnectX's GID table has, free ones included.
-const gidTableSize = 255
-
-// The files of a free entry. Linux lets its attributes be opened, and fails the
-// read with EINVAL, which is how NCCL and UCX tell that it is free. No ordinary
-// file does that, but the speed of the loopback interface does.
-var (
-	freeGID       = entry{text: formatGroups(make([]byte, len(roce.GID{}))) + "\n", shared: true}
-	freeAttribute = entry{text: netClassDir + "/lo/speed", isLink: true, shared: true}
-)
-
-func (l layout) addGIDs(port string, table []GID) {
-	for index := range gidTableSize {
-		n := strconv.Itoa(index)
-		gid, version, netdev := freeGID, freeAttribute, freeAttribute
-		if index < len(table) && table[index].GID != (roce.GID{}) {
-			g := table[index]
-			gid, version, netdev = attribute(formatGroups(g.GID[:])), attribute(g.version()), attribute(g.Netdev)
-		}
-		l[port+"/gids/"+n] = gid
-		l[port+"/gid_attrs/types/"+n] = version
-		l[port+"/gid_attrs/ndevs/"+n] = netdev
-	}
-}
-
-func (g GID) version() string {
-	if g.V2 {
-		return "RoCE v2"
-	}
-	return "IB/RoCE v1"
 }
 
 // formatGroups prints a GUID or a GID: groups of two bytes, none left out.

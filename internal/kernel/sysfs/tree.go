@@ -18,8 +18,6 @@ import (
 type Tree struct {
 	root *os.File
 	dirs map[string]bool
-	// originals names the file of which each shared entry is a hard link.
-	originals map[entry]string
 
 	devices  []Device // as their tables were last written
 	tables   layout
@@ -41,20 +39,23 @@ type counterFile struct {
 // Create writes the files of devices, and the SocketFile, below root, which must
 // stay open.
 func Create(root *os.File, devices []Device, socket string) (*Tree, error) {
-	t := &Tree{
-		root: root, dirs: map[string]bool{"/": true}, originals: map[entry]string{},
-		counters: map[counterKey]counterFile{},
-	}
+	t := &Tree{root: root, dirs: map[string]bool{"/": true}, counters: map[counterKey]counterFile{}}
 	for name, e := range fixedLayout(devices, socket) {
 		if err := t.write(name, e); err != nil {
 			return nil, err
 		}
 	}
+	if err := t.Update(devices); err != nil {
+		return nil, err
+	}
 	var cards, nodes []string
 	for i, d := range devices {
+		if err := t.fillGIDs(portDir(i, d)); err != nil {
+			return nil, err
+		}
 		cards, nodes = append(cards, d.Name), append(nodes, VerbsNode(i))
 	}
-	return t, cmp.Or(t.arrange(classDir, cards), t.arrange(verbsClassDir, nodes), t.Update(devices))
+	return t, cmp.Or(t.arrange(classDir, cards), t.arrange(verbsClassDir, nodes))
 }
 
 // arrange has a directory list names in the order given, because libibverbs
@@ -121,15 +122,15 @@ func (t *Tree) updateTables(devices []Device) error {
 	for name, e := range tables {
 		switch old, exists := t.tables[name]; {
 		case old == e: // it is up to date
-		case exists && (old.shared || e.shared):
-			err = cmp.Or(err, t.replace(name, e))
-		default:
+		case exists || t.tables == nil:
 			err = cmp.Or(err, t.write(name, e))
+		default: // the file there may be shared by all free GID indices
+			err = cmp.Or(err, t.replace(name, func(next string) error { return t.write(next, e) }))
 		}
 	}
 	for name := range t.tables {
 		if _, ok := tables[name]; !ok {
-			err = cmp.Or(err, pathError("remove", name, unix.Unlinkat(t.fd(), name[1:], 0)))
+			err = cmp.Or(err, t.remove(name))
 		}
 	}
 	t.devices, t.tables = devices, tables
@@ -168,9 +169,6 @@ func (t *Tree) write(name string, e entry) error {
 	if err := t.makeDir(path.Dir(name)); err != nil {
 		return err
 	}
-	if e.shared {
-		return t.share(name, e)
-	}
 	if e.isLink {
 		return pathError("symlink", name, unix.Symlinkat(e.text, t.fd(), name[1:]))
 	}
@@ -189,25 +187,13 @@ func (t *Tree) write(name string, e entry) error {
 // privateDir is below no graft, so programs do not see it.
 const privateDir = "/private"
 
-// replace puts a new file in the place of an old one, with no moment of neither.
-func (t *Tree) replace(name string, e entry) error {
+// replace puts the file that create makes in the place of name, with no moment of neither.
+func (t *Tree) replace(name string, create func(name string) error) error {
 	const next = privateDir + "/next"
-	if err := t.write(next, e); err != nil {
+	if err := cmp.Or(t.makeDir(path.Dir(name)), create(next)); err != nil {
 		return err
 	}
 	return pathError("replace", name, unix.Renameat(t.fd(), next[1:], t.fd(), name[1:]))
-}
-
-func (t *Tree) share(name string, e entry) error {
-	original, exists := t.originals[e]
-	if !exists {
-		original = privateDir + "/" + strconv.Itoa(len(t.originals))
-		if err := t.write(original, entry{text: e.text, isLink: e.isLink}); err != nil {
-			return err
-		}
-		t.originals[e] = original
-	}
-	return pathError("link", name, unix.Linkat(t.fd(), original[1:], t.fd(), name[1:], 0))
 }
 
 func (t *Tree) open(name string) (int, error) {

@@ -69,5 +69,6 @@ func checkNetlink(t *testing.T, s *harness.Session) {
 
 	assert.Contains(t, s.Try("rdma", "dev", "set", "mlx5_0", "name", "other").Stderr, "netlink cannot change them")
 	s.Run(program, "fork_init_is_unneeded")
+	s.Run(program, "requests_come_by_any_call")
 	s.Run(program, "devices_have_indices")
 }

@@ -33,27 +33,32 @@ func (p plan) rules() []rule {
 	return rules
 }
 
+// isShortMessage passes a write that could be a netlink request or an rdma_cm command,
+// the only ones that our files take. Those are whole words, from 12 bytes to 328 today.
+func isShortMessage() []test {
+	const word, shortest, longest = 4, 12, 508
+	return []test{masked(2, word-1, 0), between(2, shortest, longest)}
+}
+
 // netlinkRules traps the calls on descriptors that may be our netlink sockets.
 func netlinkRules(s span) []rule {
 	ours := between(0, s.First, s.Last)
 	return []rule{
 		{unix.SYS_BIND, []test{ours, equal(2, unix.SizeofSockaddrNetlink)}, (*supervisor).netlinkBind},
-		{unix.SYS_SENDTO, []test{ours, equal(5, unix.SizeofSockaddrNetlink)}, netlinkSend(oneBuffer)},
-		// Most who send on other sockets, and the trampoline too, give MSG_NOSIGNAL.
-		{unix.SYS_SENDMSG, []test{ours, masked(2, unix.MSG_NOSIGNAL, 0)}, netlinkSend(messageBuffers)},
+		{unix.SYS_WRITE, append(isShortMessage(), ours), netlinkSend(oneBuffer)},
+		{unix.SYS_SENDTO, []test{ours}, netlinkSend(oneBuffer)},
+		// MSG_EOR lets the trampoline's report pass, which nobody is yet there to answer.
+		{unix.SYS_SENDMSG, []test{ours, masked(2, unix.MSG_EOR, 0)}, netlinkSend(messageBuffers)},
 	}
 }
 
 // deviceRules traps the calls on descriptors that may be those of devices.
 func deviceRules(s span) []rule {
-	// Only rdma_cm is written to. Its commands are whole words, from 12 bytes to 328 today.
-	const word, shortestCommand, longestCommand = 4, 12, 508
-	isCommand := []test{masked(2, word-1, 0), between(2, shortestCommand, longestCommand)}
 	emptyPath := func(arg int) test { return masked(arg, unix.AT_EMPTY_PATH, unix.AT_EMPTY_PATH) }
 
 	ours := between(0, s.First, s.Last)
 	rules := []rule{
-		{unix.SYS_WRITE, append(isCommand, ours), (*supervisor).write},
+		{unix.SYS_WRITE, append(isShortMessage(), ours), (*supervisor).write},
 		{unix.SYS_FSTAT, []test{ours}, fstat(1, statOf)},
 		{unix.SYS_NEWFSTATAT, []test{ours, emptyPath(3)}, fstat(2, statOf)},
 		{unix.SYS_STATX, []test{ours, emptyPath(2)}, fstat(4, statxOf)},

@@ -76,7 +76,7 @@ func (p plan) prepare() error {
 }
 
 func (p plan) report(fd int, detail byte) error {
-	err := unix.Sendmsg(p.Socket, []byte{detail}, unix.UnixRights(fd), nil, unix.MSG_NOSIGNAL)
+	err := unix.Sendmsg(p.Socket, []byte{detail}, unix.UnixRights(fd), nil, unix.MSG_NOSIGNAL|unix.MSG_EOR)
 	return os.NewSyscallError("sendmsg", err)
 }
 

@@ -1,6 +1,8 @@
 /* What the libraries learn from RDMA netlink, and objects for iproute2's rdma to show. */
 #include "transfer.h"
+#include <linux/netlink.h>
 #include <rdma/rdma_cma.h>
+#include <rdma/rdma_netlink.h>
 
 CASE(fork_init_is_unneeded)
 {
@@ -15,6 +17,29 @@ CASE(devices_have_indices)
 	CHECK_EQ(count, 2);
 	for (int i = 0; i < count; i++)
 		CHECK_EQ(ibv_get_device_index(list[i]), i);
+}
+
+/* UCX gathers a request from two buffers, and gives no address. */
+CASE(requests_come_by_any_call)
+{
+	struct nlmsghdr ask = { sizeof(ask), RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_SYS_GET), NLM_F_REQUEST };
+	struct iovec halves[] = { { &ask, 8 }, { (char *)&ask + 8, sizeof(ask) - 8 } };
+	struct sockaddr_nl kernel = { AF_NETLINK };
+	struct nlmsghdr reply[64];
+	int fd = socket(AF_NETLINK, SOCK_RAW, NETLINK_RDMA);
+
+	CHECK_EQ(sendmsg(fd, &(struct msghdr){ .msg_iov = halves, .msg_iovlen = 2 }, MSG_NOSIGNAL), sizeof(ask));
+	ask.nlmsg_seq++;
+	CHECK_EQ(sendto(fd, &ask, sizeof(ask), 0, (struct sockaddr *)&kernel, sizeof(kernel)), sizeof(ask));
+	ask.nlmsg_seq++;
+	CHECK_EQ(send(fd, &ask, sizeof(ask), 0), sizeof(ask));
+	ask.nlmsg_seq++;
+	CHECK_EQ(write(fd, &ask, sizeof(ask)), sizeof(ask));
+	for (unsigned seq = 0; seq <= ask.nlmsg_seq; seq++) {
+		CHECK(recv(fd, reply, sizeof(reply), MSG_DONTWAIT) > (ssize_t)sizeof(ask));
+		CHECK_EQ(reply->nlmsg_type, ask.nlmsg_type);
+		CHECK_EQ(reply->nlmsg_seq, seq);
+	}
 }
 
 /* The regions are more than a socket's buffer holds. */

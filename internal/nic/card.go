@@ -77,6 +77,7 @@ type Card struct {
 	gids      []GIDEntry
 	groups    map[roce.GID][]*QP // the members of each multicast group
 	doorbells []*Doorbell        // those to poll
+	dueQPs    []*QP              // scratch
 
 	pds   table[*PD]
 	cqs   table[*CQ]
@@ -84,6 +85,8 @@ type Card struct {
 	xrcds table[*XRCD]
 	uars  table[*UAR]
 	qps   table[*QP]
+
+	generalObjects table[*GeneralObject]
 
 	destroyedQPs destroyedQPs
 }
@@ -105,7 +108,9 @@ func New(index int, config Config, e *transport.Engine, network Network) (*Card,
 		srqs:  newTable[*SRQ]("SRQ", MaxSRQs, 1, lastNumber),
 		xrcds: newTable[*XRCD]("XRC domain", MaxXRCDs, 1, lastNumber),
 		uars:  newTable[*UAR]("UAR", MaxUARs, 1, MaxUARs),
-		qps:   newTable[*QP]("QP", MaxQPs, firstQPN, uint32(roce.MulticastQPN)-1),
+		qps:   newTable[*QP]("QP", MaxQPs, firstQPN, firstReservedQPN-1),
+
+		generalObjects: newTable[*GeneralObject]("general object", MaxGeneralObjects, 1, MaxGeneralObjects),
 	}
 	c.Port = transport.Port{
 		Name: "mlx5_" + strconv.Itoa(index), MTU: config.MTU, PKeys: pkeys, GIDs: c, Keys: mkey.NewTable(&e.Timers),

@@ -1,9 +1,13 @@
 package nic
 
 import (
+	"encoding/binary"
+	"slices"
 	"sync/atomic"
 
 	"github.com/rxed/rxed/internal/sliceutil"
+	"github.com/rxed/rxed/mlx5"
+	"github.com/rxed/rxed/roce"
 )
 
 // A Doorbell is a register in a UAR, which a driver writes after it has posted sends
@@ -15,7 +19,14 @@ type Doorbell struct {
 	words []*uint64
 	qps   []*QP
 	cqs   []*CQ
+
+	// A ring starts a sweep through qps, which may take several polls.
+	sweepAt, unswept int
 }
+
+// sweepStep is how many QPs' records one poll reads for one doorbell. It keeps a busy QP
+// from waiting for thousands of idle ones.
+const sweepStep = 32
 
 // Load returns how many queues share the doorbell.
 func (d *Doorbell) Load() int { return len(d.qps) + len(d.cqs) }
@@ -32,6 +43,9 @@ func (d *Doorbell) addQP(q *QP) {
 func (d *Doorbell) removeQP(q *QP) {
 	if d != nil {
 		d.qps = sliceutil.Without(d.qps, q)
+		if d.unswept > 0 {
+			d.unswept = len(d.qps) // the others have moved
+		}
 		d.updatePollList(false)
 	}
 }
@@ -61,15 +75,43 @@ func (d *Doorbell) updatePollList(added bool) {
 	}
 }
 
-// takeRing reports whether the doorbell has rung, and clears it.
-func (d *Doorbell) takeRing() (rung bool) {
+// takeRing reports whether the doorbell has rung, and clears it. It appends to due the
+// QPs that the last writes name.
+func (d *Doorbell) takeRing(due []*QP) (_ []*QP, rung bool) {
 	for _, word := range d.words {
-		if atomic.LoadUint64(word) != 0 {
-			atomic.StoreUint64(word, 0)
-			rung = true
+		if atomic.LoadUint64(word) == 0 {
+			continue
+		}
+		rung = true
+		q := d.card.QP(qpNamedBy(atomic.SwapUint64(word, 0)))
+		if q != nil && q.doorbell == d && !slices.Contains(due, q) {
+			due = append(due, q)
 		}
 	}
-	return rung
+	return due, rung
+}
+
+// qpNamedBy reads a send doorbell, which holds the start of a WQE's control segment.
+func qpNamedBy(word uint64) roce.QPN {
+	var segment [mlx5.SegmentSize]byte
+	binary.NativeEndian.PutUint64(segment[:], word)
+	var ctrl mlx5.Ctrl
+	ctrl.Decode(segment[:])
+	return roce.QPN(ctrl.QPN)
+}
+
+// sweep appends the next few QPs, whose writes a later one may have hidden.
+func (d *Doorbell) sweep(due []*QP) []*QP {
+	named := due
+	for range min(d.unswept, sweepStep) {
+		d.sweepAt %= len(d.qps)
+		if q := d.qps[d.sweepAt]; !slices.Contains(named, q) {
+			due = append(due, q)
+		}
+		d.sweepAt++
+		d.unswept--
+	}
+	return due
 }
 
 // HasDoorbells reports whether PollDoorbells has any to poll.
@@ -78,10 +120,16 @@ func (c *Card) HasDoorbells() bool { return len(c.doorbells) > 0 }
 // PollDoorbells answers the doorbells that have rung, and reports whether any had.
 func (c *Card) PollDoorbells() (rung bool) {
 	for _, d := range c.doorbells {
-		if d.takeRing() {
-			rung = true
+		due, isNew := d.takeRing(c.dueQPs[:0])
+		if isNew {
 			c.answerArming(d.cqs)
-			c.answerSends(d.qps)
+			d.unswept = len(d.qps)
+		}
+		rung = rung || isNew || d.unswept > 0
+		if d.unswept > 0 {
+			c.dueQPs = d.sweep(due)
+			c.answerSends(c.dueQPs)
+			clear(c.dueQPs)
 		}
 	}
 	return rung

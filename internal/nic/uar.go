@@ -24,7 +24,7 @@ type UAR struct {
 
 	card       *Card
 	pages      [][]byte
-	arm, whole *Doorbell
+	arm, sends *Doorbell
 	blueFlames [BlueFlamesPerUAR]*Doorbell
 }
 
@@ -58,14 +58,14 @@ func (u *UAR) BlueFlame(n int) *Doorbell {
 	return u.doorbell(&u.blueFlames[n], at, at+BlueFlameSize/2)
 }
 
-// Whole returns all the doorbells as one, for a driver that names only the UAR and
-// picks among them itself. A UAR is used either whole, or by Arm and BlueFlame.
-func (u *UAR) Whole() *Doorbell {
-	offsets := []int{ArmOffset}
+// Sends returns all the doorbells for sends as one, for a driver that names only the UAR
+// and picks among them itself. A UAR is used either by Sends, or by BlueFlame.
+func (u *UAR) Sends() *Doorbell {
+	var offsets []int
 	for half := range 2 * BlueFlamesPerUAR {
 		offsets = append(offsets, BlueFlameOffset+half*BlueFlameSize/2)
 	}
-	return u.doorbell(&u.whole, offsets...)
+	return u.doorbell(&u.sends, offsets...)
 }
 
 // doorbell returns *d, which it first makes from the words at offsets if need be.

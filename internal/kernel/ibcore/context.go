@@ -57,7 +57,11 @@ func (c *Context) Close() {
 // Objects returns what c owns, in an order in which it can be destroyed.
 func (c *Context) Objects() []Object {
 	return slices.SortedFunc(maps.Values(c.objects), func(a, b Object) int {
-		return cmp.Or(cmp.Compare(a.base().kind, b.base().kind), cmp.Compare(a.base().serial, b.base().serial))
+		x, y := a.base(), b.base()
+		if x.kind == kindDevx && y.kind == kindDevx { // one may need any that is older
+			x, y = y, x
+		}
+		return cmp.Or(cmp.Compare(x.kind, y.kind), cmp.Compare(x.serial, y.serial))
 	})
 }
 
@@ -72,8 +76,10 @@ const (
 	kindAH
 	kindSRQ
 	kindMW
+	kindDevx // any that a DEVX command has made, but a QP
 	kindMR
 	kindCQ
+	kindUmem
 	kindDM
 	kindXRCD
 	kindPD

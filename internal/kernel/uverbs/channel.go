@@ -12,10 +12,19 @@ import (
 	"github.com/rxed/rxed/internal/kernel/task"
 )
 
-// maxBacklog is how many events a channel keeps beyond those in its pipe.
-const maxBacklog = 1 << 20
+const (
+	// A channel keeps so many events beyond those in its pipe, in no more than so many bytes.
+	maxBacklog      = 1 << 20
+	maxBacklogBytes = 16 << 20
 
-// A channel carries events of one size to a program, through a pipe so that
+	// pipeBuf is the size up to which a write to a pipe is all or nothing.
+	pipeBuf = 4096
+	// anySize is the eventSize of a channel on which the program does not know how much to
+	// read. Its pipe is in packet mode, so that one read gives one event, of up to pipeBuf.
+	anySize = 0
+)
+
+// A channel carries events to a program, through a pipe so that
 // poll, epoll and read need no trap. What the pipe will not take waits in a
 // backlog: posting never blocks the card.
 type channel struct {
@@ -26,13 +35,19 @@ type channel struct {
 	mu      sync.Mutex
 	fd      int // pipe's, or -1 once it is closed
 	backlog []byte
+	sizes   []int  // of the events in the backlog, if they have anySize
+	posted  uint64 // bytes
 }
 
 // newChannel returns a channel and the program's end of it. It calls abandoned,
 // on a goroutine of its own, when the last reader has closed that end.
 func newChannel(eventSize int, abandoned func(*channel)) (*channel, *os.File, error) {
 	var fds [2]int
-	if err := unix.Pipe2(fds[:], unix.O_CLOEXEC); err != nil {
+	flags := unix.O_CLOEXEC
+	if eventSize == anySize {
+		flags |= unix.O_DIRECT
+	}
+	if err := unix.Pipe2(fds[:], flags); err != nil {
 		return nil, nil, fmt.Errorf("make a pipe for events: %w", err)
 	}
 	err := unix.SetNonblock(fds[1], true) // only our end, which puts it in Go's poller
@@ -75,32 +90,48 @@ func (c *channel) feed() {
 func (c *channel) post(event []byte) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.fd < 0 || len(c.backlog) >= maxBacklog*c.eventSize {
+	if c.fd < 0 || len(c.backlog) >= min(maxBacklog*len(event), maxBacklogBytes) {
 		return false
 	}
 	waiting := len(c.backlog) > 0
 	c.backlog = append(c.backlog, event...)
+	c.posted += uint64(len(event))
+	if c.eventSize == anySize {
+		c.sizes = append(c.sizes, len(event))
+	}
 	if !waiting {
 		c.flush()
 	}
 	return true
 }
 
-// flush writes as much of the backlog as the pipe takes. Writes of up to
-// PIPE_BUF bytes are all or nothing, so no event is ever split.
+// flush writes as much of the backlog as the pipe takes, and never splits an event.
 func (c *channel) flush() {
-	const pipeBuf = 4096
 	for len(c.backlog) > 0 && c.fd >= 0 {
-		n, err := unix.Write(c.fd, c.backlog[:min(len(c.backlog), pipeBuf)])
-		switch {
-		case err != nil:
+		size := min(len(c.backlog), pipeBuf)
+		if c.eventSize == anySize {
+			size = c.sizes[0]
+		}
+		if _, err := unix.Write(c.fd, c.backlog[:size]); err != nil {
 			return
-		case n == len(c.backlog):
+		}
+		if c.eventSize == anySize {
+			c.sizes = c.sizes[1:]
+		}
+		if size == len(c.backlog) {
 			c.backlog = c.backlog[:0]
-		default:
-			c.backlog = c.backlog[n:]
+		} else {
+			c.backlog = c.backlog[size:]
 		}
 	}
+}
+
+// progress returns how many bytes have been posted, and how many of them are unread.
+func (c *channel) progress() (posted, unread uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	inPipe, _ := unix.IoctlGetInt(c.fd, unix.TIOCINQ) // a closed one holds nothing
+	return c.posted, uint64(inPipe + len(c.backlog))
 }
 
 // retract takes back the unread events that match, and returns their number.

@@ -2,12 +2,13 @@ package uverbs
 
 import (
 	"github.com/rxed/rxed/internal/kernel/abi"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/internal/nic/mkey"
 )
 
 const (
-	completionVectors = 63
+	completionVectors = ibcore.CompletionVectors
 	cacheLine         = 64
 	// cqeVersion 1 names a CQE's queue by the library's own index for it.
 	cqeVersion = 1
@@ -27,8 +28,6 @@ func getContext(r *request) error {
 	cmd := inputPrefix[abi.Mlx5Context](r, abi.DriverIn)
 	return r.do(func() error {
 		switch {
-		case cmd.Flags&abi.Mlx5ContextDevx != 0: // ibv_open_device asks too, and then goes without
-			return errUnsupported.Because("rxed has no DEVX")
 		case r.hasContext:
 			return errMalformed.Because("the descriptor has a context already")
 		case cmd.MaxCQEVersion < cqeVersion:
@@ -36,7 +35,12 @@ func getContext(r *request) error {
 				cmd.MaxCQEVersion, cqeVersion)
 		}
 		r.hasContext, r.undo = true, func() { r.hasContext = false }
-		r.describeContext(abi.DriverOut, staticRegisters)
+		r.devx = newDevx(r.file, cmd.Flags&abi.Mlx5ContextDevx != 0) // ibv_open_device asks for it too
+		if cmd.LibCaps&abi.Mlx5AllocatesUARs != 0 {
+			r.describeContext(abi.DriverOut, 0)
+		} else {
+			r.describeContext(abi.DriverOut, staticRegisters)
+		}
 		return nil
 	})
 }
@@ -50,6 +54,7 @@ func queryContext(r *request) error {
 	})
 }
 
+// describeContext tells the library of so many static registers. With none, it asks for each UAR.
 func (r *request) describeContext(id abi.AttrID, registers uint32) {
 	resp := abi.Mlx5ContextResp{
 		QPTabSize: nic.MaxQPs, CacheLineSize: cacheLine, NumPorts: 1, CQEVersion: cqeVersion,
@@ -59,7 +64,8 @@ func (r *request) describeContext(id abi.AttrID, registers uint32) {
 		LogUARSize: nic.LogUARSize, NumUarsPerPage: 1,
 		CmdsSuppUhw: abi.Mlx5AnswersQuery | abi.Mlx5AnswersCreateAH, EthMinInline: abi.Mlx5InlineModeNone,
 		ClockInfoVersions: abi.Mlx5ClockInfoVersion,
-		CompMask:          abi.Mlx5HasCoreClock | abi.Mlx5HasDumpFillMkey, DumpFillMkey: mkey.NullKey,
+		CompMask:          abi.Mlx5HasCoreClock | abi.Mlx5HasDumpFillMkey | abi.Mlx5ResumesFromSQD | abi.Mlx5UpdatesKeyTags,
+		DumpFillMkey:      mkey.NullKey,
 	}
 	resp.ResponseLength = r.fits(id, resp)
 	r.output(id, resp)

@@ -57,7 +57,7 @@ func (f *file) blueFlame(firstPage, n int) (*nic.Doorbell, error) {
 func (f *file) sendDoorbell(cmd *abi.Mlx5CreateQP) (d *nic.Doorbell, index uint32, err error) {
 	switch {
 	case cmd.Flags&abi.Mlx5QPUARPage != 0:
-		d, err = f.allocatedDoorbell(cmd.BfregIndex)
+		_, d, err = f.allocatedDoorbells(cmd.BfregIndex)
 	case cmd.Flags&abi.Mlx5QPBfregIndex == 0:
 		n := f.chooseRegister()
 		d, err = f.blueFlame(abi.Mlx5PageRegular, n)
@@ -94,7 +94,8 @@ func (f *file) chooseRegister() int {
 
 func (f *file) armDoorbell(cmd *abi.Mlx5CreateCQ) (*nic.Doorbell, error) {
 	if cmd.Flags&abi.Mlx5CQUARPage != 0 {
-		return f.allocatedDoorbell(uint32(cmd.UARPageIndex))
+		d, _, err := f.allocatedDoorbells(uint32(cmd.UARPageIndex))
+		return d, err
 	}
 	u, err := f.staticUAR(abi.Mlx5PageRegular)
 	if err != nil {
@@ -103,19 +104,19 @@ func (f *file) armDoorbell(cmd *abi.Mlx5CreateCQ) (*nic.Doorbell, error) {
 	return u.Arm(), nil
 }
 
-// An allocatedUAR is one that the library has asked for, as it does for an imported
-// context. It then picks each queue's doorbell itself, and names only the UAR.
+// An allocatedUAR is one that the library has asked for, as it does from rdma-core 29 on.
+// It then picks each queue's doorbell itself, and names only the UAR.
 type allocatedUAR struct {
 	*nic.UAR
 	slot int // among the file's pages for such UARs
 }
 
-func (f *file) allocatedDoorbell(number uint32) (*nic.Doorbell, error) {
+func (f *file) allocatedDoorbells(number uint32) (arm, send *nic.Doorbell, err error) {
 	u, err := f.owner.Device.FindUAR(f.owner.Owner(), number)
 	if err != nil || !slices.Contains(f.pages.allocatedUARs, u) {
-		return nil, errBadUAR.Because("the context has no UAR page %d", number)
+		return nil, nil, errBadUAR.Because("the context has no UAR page %d", number)
 	}
-	return u.Whole(), nil
+	return u.Arm(), u.Sends(), nil
 }
 
 func (u allocatedUAR) forget(f *file) any {

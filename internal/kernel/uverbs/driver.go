@@ -57,6 +57,7 @@ type file struct {
 	// The card reads these, so they change only under the fabric's lock too.
 	asyncChannels []*channel
 	toldOfFailure bool
+	devx          *devx // once it has a context
 }
 
 // Open implements task.Driver.

@@ -69,6 +69,9 @@ func (f *file) portEvent(event diag.Async) {
 	if f.toldOfFailure {
 		return
 	}
+	if f.devx != nil {
+		f.devx.portEvent(event)
+	}
 	var port uint64 = nic.PortNumber
 	if event == diag.DeviceFatal {
 		port, f.toldOfFailure = 0, true
@@ -132,10 +135,13 @@ func (f *file) dropChannel(c *channel) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	delete(f.channels, c.id)
-	if c.eventSize == asyncEventSize {
+	if c.eventSize != compEventSize { // the card knows those only through their CQs
 		core := f.owner.Device.Core()
 		core.Lock()
 		f.asyncChannels = slices.DeleteFunc(f.asyncChannels, func(other *channel) bool { return other == c })
+		if c.eventSize == anySize {
+			f.devx.dropChannel(c)
+		}
 		core.Unlock()
 	}
 	c.close()

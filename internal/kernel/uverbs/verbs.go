@@ -65,6 +65,27 @@ var methods = map[method]verb{
 	{abi.ObjectSRQ, abi.MethodDestroySRQ}:   destructor[*sharedQueue]("ibv_destroy_srq", "srq"),
 	{abi.ObjectXRCD, abi.MethodDestroyXRCD}: destructor[*domain]("ibv_close_xrcd", "xrcd"),
 
+	{abi.ObjectDevx, abi.MethodDevxGeneral}:   {"mlx5dv_devx_general_cmd", devxGeneral, 0, abi.DevxGeneralOut},
+	{abi.ObjectDevx, abi.MethodDevxQueryUAR}:  {"mlx5dv_devx_alloc_uar", queryUAR, 0, abi.QueryUARNumber},
+	{abi.ObjectDevx, abi.MethodDevxQueryEQN}:  {"mlx5dv_devx_query_eqn", queryEQN, 0, abi.QueryEQNNumber},
+	{abi.ObjectDevx, abi.MethodDevxSubscribe}: {"mlx5dv_devx_subscribe_devx_event", subscribe, 0, abi.SubscribeCookie},
+
+	{abi.ObjectDevxObj, abi.MethodDevxCreate}:     {"mlx5dv_devx_obj_create", devxCreate, 0, abi.DevxOut},
+	{abi.ObjectDevxObj, abi.MethodDevxDestroy}:    {"mlx5dv_devx_obj_destroy", devxDestroy, 0, abi.DevxHandle},
+	{abi.ObjectDevxObj, abi.MethodDevxModify}:     {"mlx5dv_devx_obj_modify", devxModify, 0, abi.DevxOut},
+	{abi.ObjectDevxObj, abi.MethodDevxQuery}:      {"mlx5dv_devx_obj_query", devxQuery, 0, abi.DevxOut},
+	{abi.ObjectDevxObj, abi.MethodDevxAsyncQuery}: {"mlx5dv_devx_obj_query_async", asyncQuery, 0, abi.AsyncQueryLength},
+
+	{abi.ObjectDevxUmem, abi.MethodRegUmem}:   {"mlx5dv_devx_umem_reg", registerUmem, 0, abi.UmemDmabuf},
+	{abi.ObjectDevxUmem, abi.MethodDeregUmem}: {"mlx5dv_devx_umem_dereg", deregisterUmem, 0, abi.UmemHandle},
+
+	{abi.ObjectDevxCmdFD, abi.MethodAllocCmdFD}: {
+		"mlx5dv_devx_create_cmd_comp", createQueryChannel, 0, abi.DevxChannelFD,
+	},
+	{abi.ObjectDevxEventFD, abi.MethodAllocEventFD}: {
+		"mlx5dv_devx_create_event_channel", createDevxChannel, 0, abi.DevxChannelFlags,
+	},
+
 	{abi.ObjectMR, abi.MethodRegDmabufMR}:          lacking("ibv_reg_dmabuf_mr", "dma-buf memory"),
 	{abi.ObjectDM, abi.MethodMapDMOp}:              lacking("mlx5dv_dm_map_op_addr", "operations on device memory"),
 	{abi.ObjectWQ, abi.MethodCreateWQ}:             lacking("ibv_create_wq", "work queues"),
@@ -73,11 +94,6 @@ var methods = map[method]verb{
 
 // lackingObjects are those of which rxed has no method at all.
 var lackingObjects = map[abi.Object]verb{
-	abi.ObjectDevx:        lacking("mlx5dv_devx_general_cmd", "DEVX"),
-	abi.ObjectDevxObj:     lacking("mlx5dv_devx_obj_create", "DEVX"),
-	abi.ObjectDevxUmem:    lacking("mlx5dv_devx_umem_reg", "DEVX"),
-	abi.ObjectDevxCmdFD:   lacking("mlx5dv_devx_create_cmd_comp", "DEVX"),
-	abi.ObjectDevxEventFD: lacking("mlx5dv_devx_create_event_channel", "DEVX"),
 	abi.ObjectFlow:        lacking("mlx5dv_create_flow", "flow steering"),
 	abi.ObjectFlowAction:  lacking("mlx5dv_create_flow_action", "flow steering"),
 	abi.ObjectFlowMatcher: lacking("mlx5dv_create_flow_matcher", "flow steering"),

@@ -22,6 +22,9 @@ type Host interface {
 	Raise(Event)
 }
 
+// MaxUmems is how many umems one program's context can have.
+const MaxUmems = 1 << 20
+
 // A Buffer is memory as a command names it. A program gives an offset in a umem, which
 // is memory that its kernel has pinned for it. A kernel lists the pages themselves.
 type Buffer struct {
@@ -60,10 +63,10 @@ func (p *Place) Ring(offset int, shape mlx5.Ring) ring.Memory {
 func pageSizeOf(f ifc.Field, context []byte) uint64 { return 4096 << f.Get(context) }
 
 // inPages completes a buffer for a driver that lists pages. The offset in the first
-// comes in fractions of a page.
+// comes in 64ths of a page.
 func (b *Buffer) inPages(pages []byte, size uint64, offset ifc.Field, context []byte) {
 	b.Pages, b.PageSize = pages, size
 	if b.Umem == 0 {
-		b.Offset = size / (offset.Max() + 1) * offset.Get(context)
+		b.Offset = size / 64 * offset.Get(context)
 	}
 }

@@ -16,6 +16,7 @@ func Commands() Table {
 		rmpCommands,
 		keyCommands,
 		psvCommands,
+		objectCommands,
 	} {
 		maps.Copy(all, part)
 	}
@@ -29,5 +30,6 @@ func DEVXCapabilities(card *nic.Card) Capabilities {
 	caps.describeAtomics()
 	caps.DescribeKeys()
 	caps.DescribeSignatures()
+	caps.describeObjects()
 	return caps
 }

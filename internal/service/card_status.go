@@ -5,6 +5,7 @@ import (
 
 	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/nic/mkey"
 	"github.com/rxed/rxed/qp"
 	"github.com/rxed/rxed/roce"
 )
@@ -25,6 +26,7 @@ type CardStatus struct {
 	CQs            []CQStatus        `json:"cqs"`
 	SRQs           []SRQStatus       `json:"srqs"`
 	MRs            []MRStatus        `json:"mrs"`
+	Keys           []KeyStatus       `json:"keys,omitempty"`
 }
 
 // GIDStatus is an entry of the GID table.
@@ -84,6 +86,21 @@ type MRStatus struct {
 	Access string `json:"access"`
 }
 
+// KeyStatus is a key that a firmware command has made.
+type KeyStatus struct {
+	MRStatus
+	Kind       string `json:"kind"`
+	Free       bool   `json:"free"`
+	Signatures bool   `json:"signatures"`
+}
+
+func keyStatus(k *mkey.Key) KeyStatus {
+	return KeyStatus{
+		MRStatus{k.Value, k.PID, uint32(k.PD), k.IOVA, k.Len, k.Access.String()},
+		k.Kind.String(), k.IsFree(), k.HasSignatures(),
+	}
+}
+
 // cardStatus describes what any card has. It reads every doorbell record. One that cannot be
 // read leaves its last value, which is the best known.
 func cardStatus(d *nic.Card) CardStatus {
@@ -94,6 +111,9 @@ func cardStatus(d *nic.Card) CardStatus {
 	}
 	for _, q := range d.QPs() {
 		s.QPs = append(s.QPs, qpStatus(q))
+	}
+	for _, k := range d.Keys.Defined() {
+		s.Keys = append(s.Keys, keyStatus(k))
 	}
 	for _, cq := range d.CQs() {
 		s.CQs = append(s.CQs, cqStatus(cq))

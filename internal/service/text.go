@@ -79,11 +79,24 @@ func (d *DeviceStatus) tables() []string {
 		table("MR\tPID\tPD\tADDRESS\tLENGTH\tACCESS", d.MRs, func(m MRStatus) []any {
 			return []any{hex(m.Key), m.PID, m.PD, hex(m.Addr), m.Length, m.Access}
 		}),
+		table("KEY\tPID\tPD\tKIND\tSTATE\tADDRESS\tLENGTH\tACCESS", d.Keys, func(k KeyStatus) []any {
+			return []any{hex(k.Key), k.PID, k.PD, k.Kind, k.state(), hex(k.Addr), k.Length, k.Access}
+		}),
 		table("LISTENER\tSPACE\tPID\tBACKLOG", d.Listeners, func(l cma.ListenerStatus) []any {
 			return []any{netip.AddrPortFrom(l.Address, l.Port), l.Space, l.PID, fill(Depth(l.Backlog))}
 		}),
 		counterTable(d),
 	}
+}
+
+func (k *KeyStatus) state() string {
+	switch {
+	case k.Free:
+		return "free"
+	case k.Signatures:
+		return "valid, with signatures"
+	}
+	return "valid"
 }
 
 // counterTable leaves out what is still 0.

@@ -42,7 +42,7 @@ var phases = []phase{{"while starting", ""}, {"while setting up", "pid "}, {"whi
 
 // works are the cases of workers.c that a victim runs. A death in bulk leaves the
 // card the most to clear up, so that one comes twice as often.
-var works = []string{"streams", "streams_on_many", "streams_on_many", "churns", "connects"}
+var works = []string{"streams", "streams_on_many", "streams_on_many", "churns", "connects", "configures_keys"}
 
 // A victim is one round of the soak.
 type victim struct {
@@ -110,12 +110,12 @@ func progress(t *testing.T, h *harness.Host) int64 {
 // held counts the objects on the daemon's device.
 func held(t *testing.T, h *harness.Host) int {
 	var status struct {
-		Devices []struct{ Clients, QPs, CQs, MRs, Listeners []struct{} }
+		Devices []struct{ Clients, QPs, CQs, MRs, Keys, Listeners []struct{} }
 	}
 	result := h.Probe("rxed", "status", "--json")
 	require.NoError(t, json.Unmarshal([]byte(result.Stdout), &status), result.Stderr)
 	d := status.Devices[0]
-	return len(d.Clients) + len(d.QPs) + len(d.CQs) + len(d.MRs) + len(d.Listeners)
+	return len(d.Clients) + len(d.QPs) + len(d.CQs) + len(d.MRs) + len(d.Keys) + len(d.Listeners)
 }
 
 func TestKilledClients(t *testing.T) {

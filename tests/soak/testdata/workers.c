@@ -1,6 +1,7 @@
 /* Clients that check their work and repeat it until SIGTERM. Each prints its PID once it has blocked that. */
 #include "many.h"
 #include "../../testdata/cm.h"
+#include "../../testdata/keys.h"
 #include <fcntl.h>
 #include <signal.h>
 
@@ -93,7 +94,45 @@ CASE(churns)
 	repeat(churn);
 }
 
-/* ---- The same for rdma_cm ---- */
+/* ---- Keys within keys, and signatures that are added on the way out and checked on the way back ---- */
+
+static void configure_keys(unsigned number)
+{
+	enum { BLOCKS = 256, DATA = BLOCKS * 512, WIRE = BLOCKS * 516, BACK = 1 << 20 };
+	static struct end a, b;
+
+	if (number == 0) {
+		a = open_keyed(0, 0);
+		b = open_keyed(0, 0);
+		join(&a, &b);
+	}
+	struct mlx5dv_mkey *inner = new_key(&a, 0), *outer = new_key(&a, MLX5DV_MKEY_INIT_ATTR_FLAGS_BLOCK_SIGNATURE);
+	struct mlx5dv_sig_crc crc = { MLX5DV_SIG_CRC_TYPE_CRC32 };
+	struct mlx5dv_sig_block_domain wire = { MLX5DV_SIG_TYPE_CRC, { .crc = &crc }, MLX5DV_BLOCK_SIZE_512 };
+	struct mlx5dv_sig_block_attr signatures = { .wire = &wire, .check_mask = 0xff };
+	struct mlx5dv_mkey_err err;
+
+	fill(a.buf, DATA, number);
+	CONFIGURE(&a, outer, .list = { through(inner, 0, DATA) }, .signatures = &signatures);
+	CONFIGURE(&a, inner, .list = { sge_of(&a, 0, 1000), sge_of(&a, 1000, DATA - 1000) });
+	POST(&a, IBV_WR_RDMA_WRITE, .id = 1, .sge = through(outer, 0, WIRE), .to = remote_of(&b, 0));
+	CONFIGURE(&a, inner, .list = { sge_of(&a, BACK, DATA) });
+	POST(&a, IBV_WR_RDMA_READ, .id = 2, .sge = through(outer, 0, WIRE), .to = remote_of(&b, 0));
+	EXPECT_OK(a.scq, 1);
+	EXPECT_OK(a.scq, 2);
+	CHECK_FILLED(a.buf + BACK, DATA, number);
+	OK(mlx5dv_mkey_check(outer, &err));
+	CHECK_EQ(err.err_type, MLX5DV_MKEY_NO_ERR);
+	OK(mlx5dv_destroy_mkey(outer));
+	OK(mlx5dv_destroy_mkey(inner));
+}
+
+CASE(configures_keys)
+{
+	repeat(configure_keys);
+}
+
+/* ---- Connections made and broken through rdma_cm ---- */
 
 static void drop(struct rdma_cm_id *id)
 {

@@ -1,6 +1,8 @@
-// Package task is the contract between the launcher, which traps a program's
-// system calls, and the device files that serve them. The two may be in
-// different processes.
+// Package task is the boundary between a program and the drivers that serve it. In
+// Linux that is struct file_operations, and the calling process is a "task".
+//
+// The launcher traps a program's system calls and makes them on a Kernel, which
+// may be in another process. Start at Kernel, and then read Driver and File.
 package task
 
 import (

@@ -34,7 +34,8 @@ func TestLeakedDescriptorsHurtOnlyTheirClient(t *testing.T) {
 
 			leaker.Signal(syscall.SIGUSR1)
 			leaker.Succeed()
-			if said := s.Complaints(); leak != "processes" { // a run explains those that have opened a device
+			said := s.Complaints()
+			if leak != "processes" { // a run explains those that have opened a device
 				assert.Regexp(t, `failed with ENFILE\n  rxed holds \d+ descriptors for this client`, said)
 			}
 			untilNoMoreDescriptors(t, h.Shell, daemon.PID, idle)

@@ -83,8 +83,10 @@ func initQPAttr(r *request, cmd *abi.CMInitQPAttrCmd) error {
 			QPAttrMask: uint32(mask), QPState: uint32(a.State), PathMTU: uint32(a.PathMTU), QKey: a.QKey,
 			RQPSN: uint32(a.RecvPSN), SQPSN: uint32(a.SendPSN), DestQPNum: uint32(a.DestQP),
 			QPAccessFlags: uint32(a.Access),
-			PKeyIndex:     a.PKeyIndex, PortNum: a.Port, MaxRdAtomic: a.InitiatorDepth, MaxDestRdAtomic: a.ResponderDepth,
-			MinRNRTimer: uint8(a.MinRNRTimer), Timeout: uint8(a.Timeout), RetryCnt: a.RetryCount, RNRRetry: a.RNRRetry,
+			PKeyIndex:     a.PKeyIndex, PortNum: a.Port, MaxRdAtomic: a.InitiatorDepth,
+			MaxDestRdAtomic: a.ResponderDepth,
+			MinRNRTimer:     uint8(a.MinRNRTimer), Timeout: uint8(a.Timeout),
+			RetryCnt: a.RetryCount, RNRRetry: a.RNRRetry,
 		}
 		if mask&qp.AttrAddress != 0 {
 			resp.AHAttr = ahAttr(a.Address)

@@ -64,8 +64,9 @@ func (r *request) describeContext(id abi.AttrID, registers uint32) {
 		LogUARSize: nic.LogUARSize, NumUarsPerPage: 1,
 		CmdsSuppUhw: abi.Mlx5AnswersQuery | abi.Mlx5AnswersCreateAH, EthMinInline: abi.Mlx5InlineModeNone,
 		ClockInfoVersions: abi.Mlx5ClockInfoVersion,
-		CompMask:          abi.Mlx5HasCoreClock | abi.Mlx5HasDumpFillMkey | abi.Mlx5ResumesFromSQD | abi.Mlx5UpdatesKeyTags,
-		DumpFillMkey:      mkey.NullKey,
+		CompMask: abi.Mlx5HasCoreClock | abi.Mlx5HasDumpFillMkey |
+			abi.Mlx5ResumesFromSQD | abi.Mlx5UpdatesKeyTags,
+		DumpFillMkey: mkey.NullKey,
 	}
 	resp.ResponseLength = r.fits(id, resp)
 	r.output(id, resp)

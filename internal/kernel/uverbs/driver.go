@@ -1,8 +1,14 @@
-// Package uverbs plays Linux's ib_uverbs and mlx5_ib for the stock libmlx5: it
-// turns the ioctls on /dev/infiniband/uverbsN into calls on a card.
+// Package uverbs stands in for ib_uverbs, the Linux driver behind /dev/infiniband/uverbsN.
+//
+// A verb is a function of libibverbs. Those that make or change an object, such as
+// ibv_create_qp, are each one ioctl on that node: an object, a method, and a list of typed
+// attributes. This package reads them, calls package ibcore, and writes the answer back.
+// ibv_post_send and ibv_poll_cq never come here: they only touch memory.
 //
 // An open node is a memfd, so that the library can map its doorbell pages with
 // no trap. Locks nest in this order: a file's, the fabric's, a channel's.
+//
+// Start with the table of methods in verbs.go, and then request.serve.
 package uverbs
 
 import (
@@ -25,7 +31,9 @@ var openFiles atomic.Int32
 
 var (
 	errTooManyFiles = &diag.Reason{Name: "too_many_contexts", Errno: syscall.ENFILE}
-	errNoResources  = &diag.Reason{Name: "rxed_out_of_resources", Errno: syscall.ENOMEM, Fix: "raise rxed's own limits, such as ulimit -n"}
+	errNoResources  = &diag.Reason{
+		Name: "rxed_out_of_resources", Errno: syscall.ENOMEM, Fix: "raise rxed's own limits, such as ulimit -n",
+	}
 )
 
 type driver struct {
@@ -71,7 +79,8 @@ func (d *driver) Open(p *task.Process) (task.File, *os.File, error) {
 	defer core.Unlock()
 	theirs, err := f.open(p)
 	if err != nil {
-		return nil, nil, core.Execute(ibcore.Call{Verb: openDevice, Device: d.device.Name, PID: p.PID}, func() error { return err })
+		return nil, nil, core.Execute(ibcore.Call{Verb: openDevice, Device: d.device.Name, PID: p.PID},
+			func() error { return err })
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -172,7 +172,8 @@ func (r *request) output(id abi.AttrID, v any) {
 
 // outputHandle returns a new object's handle in the attribute itself.
 func (r *request) outputHandle(id abi.AttrID, h handle) {
-	if r.attr(id); r.err == nil {
+	r.attr(id)
+	if r.err == nil {
 		r.attrs[r.index(id)].Data = uint64(h)
 	}
 }
@@ -187,7 +188,8 @@ func (r *request) commit() {
 			return
 		}
 		if err := r.proc.Mem.CopyOut(out.Addr, out.Data); err != nil {
-			r.fail(errBadPointer.Because("cannot write %d bytes of the response at %#x: %v", len(out.Data), out.Addr, err))
+			r.fail(errBadPointer.Because("cannot write %d bytes of the response at %#x: %v",
+				len(out.Data), out.Addr, err))
 		}
 	}
 }

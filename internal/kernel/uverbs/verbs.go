@@ -35,15 +35,21 @@ type method struct {
 }
 
 var methods = map[method]verb{
-	{abi.ObjectDevice, abi.MethodGetContext}:          {"mlx5dv_open_device", getContext, abi.ContextCoreSupport, abi.DriverOut},
-	{abi.ObjectDevice, abi.MethodQueryContext}:        {"ibv_import_device", queryContext, abi.ContextCoreSupport, abi.QueryContextOut},
+	{abi.ObjectDevice, abi.MethodGetContext}: {
+		"mlx5dv_open_device", getContext, abi.ContextCoreSupport, abi.DriverOut,
+	},
+	{abi.ObjectDevice, abi.MethodQueryContext}: {
+		"ibv_import_device", queryContext, abi.ContextCoreSupport, abi.QueryContextOut,
+	},
 	{abi.ObjectDevice, abi.MethodQueryPort}:           {"ibv_query_port", queryPort, abi.QueryPortOut, 0},
 	{abi.ObjectDevice, abi.MethodMlx5QueryPort}:       {"mlx5dv_query_port", queryMlx5Port, 0, abi.Mlx5QueryPortOut},
 	{abi.ObjectDevice, abi.MethodQueryGIDEntry}:       {"ibv_query_gid", queryGID, abi.GIDEntryOut, 0},
 	{abi.ObjectDevice, abi.MethodQueryGIDTable}:       {"ibv_query_gid_table", queryGIDTable, abi.GIDTableCount, 0},
 	{abi.ObjectAsyncEvent, abi.MethodAllocAsyncEvent}: {openDevice, createAsyncChannel, abi.AsyncEventFD, 0},
 	{abi.ObjectUAR, abi.MethodAllocUAR}:               {"mlx5dv_devx_alloc_uar", allocUAR, 0, abi.AllocUARPageID},
-	{abi.ObjectUAR, abi.MethodDestroyUAR}:             {"mlx5dv_devx_free_uar", destroy[allocatedUAR]("uar", abi.DestroyUARHandle), 0, abi.DestroyUARHandle},
+	{abi.ObjectUAR, abi.MethodDestroyUAR}: {
+		"mlx5dv_devx_free_uar", destroy[allocatedUAR]("uar", abi.DestroyUARHandle), 0, abi.DestroyUARHandle,
+	},
 
 	{abi.ObjectPD, abi.MethodQueryPD}:    {"ibv_import_pd", queryPD, 0, abi.QueryPDNumber},
 	{abi.ObjectMR, abi.MethodQueryMR}:    {"ibv_import_mr", queryMR, abi.QueryMRIOVA, 0},
@@ -143,7 +149,8 @@ func refusal(name string, why error) verb {
 }
 
 func (r *request) serve() error {
-	if r.read(); r.err != nil {
+	r.read()
+	if r.err != nil {
 		return r.refuse(r.err)
 	}
 	v := r.find()
@@ -163,14 +170,18 @@ func (r *request) find() verb {
 	if m == (method{abi.ObjectDevice, abi.MethodInvokeWrite}) {
 		cmd := abi.Command(r.number(abi.WriteCmd))
 		if !r.has(abi.CoreIn) {
-			return refusal(r.verb, errProbe.Because("command %#x has no arguments, which is how libibverbs asks whether ioctls work", cmd))
+			return refusal(r.verb,
+				errProbe.Because("command %#x has no arguments, which is how libibverbs asks whether ioctls work", cmd))
 		}
-		if v, ok = commands[cmd]; !ok {
+		v, ok = commands[cmd]
+		if !ok {
 			return unknownCommand(cmd)
 		}
 	} else if !ok {
-		if v, ok = lackingObjects[m.Object]; !ok {
-			return refusal(r.verb, errUnknown.Because("rxed does not know method %#x of object %#x", m.Method, m.Object))
+		v, ok = lackingObjects[m.Object]
+		if !ok {
+			return refusal(r.verb,
+				errUnknown.Because("rxed does not know method %#x of object %#x", m.Method, m.Object))
 		}
 	}
 	if !r.hasContext && m != (method{abi.ObjectDevice, abi.MethodGetContext}) {

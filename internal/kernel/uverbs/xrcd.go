@@ -64,7 +64,8 @@ func openXRCD(r *request) (err error) {
 		r.fail(err)
 	}
 	err = r.do(func() (err error) {
-		if x.XRCD, err = r.owner.OpenXRCD(ibcore.FileID(id), cmd.Oflags&unix.O_CREAT != 0, cmd.Oflags&unix.O_EXCL != 0); err != nil {
+		x.XRCD, err = r.owner.OpenXRCD(ibcore.FileID(id), cmd.Oflags&unix.O_CREAT != 0, cmd.Oflags&unix.O_EXCL != 0)
+		if err != nil {
 			return err
 		}
 		r.output(abi.CoreOut, abi.HandleResp{Handle: uint32(r.add(x))})

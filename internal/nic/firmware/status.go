@@ -57,7 +57,8 @@ func Refuse(in, out []byte, err error) error {
 	clear(out)
 	ifc.Out.Status.Set(out, uint64(status))
 	ifc.Out.Syndrome.Set(out, uint64(syndrome))
-	return reason.Because("%v gets the status %v (%#x), syndrome %#x: %v", OpcodeOf(in), status, uint8(status), syndrome, err)
+	return reason.Because("%v gets the status %v (%#x), syndrome %#x: %v",
+		OpcodeOf(in), status, uint8(status), syndrome, err)
 }
 
 // Blame names the field from which an error arose. It returns nil for nil.

@@ -50,7 +50,9 @@ func (m *memory) mark(mr *rxe.MR, u use) {
 
 // mapped returns the spans before the first that is unmapped, and the error for that one.
 func (m *memory) mapped(spans []mem.Span) ([]mem.Span, error) {
-	i := slices.IndexFunc(spans, func(s mem.Span) bool { return len(s.Data) > 0 && m.pages[s.Addr/pageSize] == unmapped })
+	i := slices.IndexFunc(spans, func(s mem.Span) bool {
+		return len(s.Data) > 0 && m.pages[s.Addr/pageSize] == unmapped
+	})
 	if i < 0 {
 		return spans, nil
 	}

@@ -55,7 +55,11 @@ func (n *node) longest() int { return 5*n.mtu.Bytes() + 1 }
 
 // createQP returns a QP with an inbox of its own, or the node's SRQ.
 func (n *node) createQP(kind qp.Type, sends, recvs int) *rxe.QP {
-	config := rxe.QPConfig{Type: kind, SendCQ: n.cq, Caps: qp.Caps{SendWRs: sends, RecvWRs: recvs, SendSGEs: maxSGEs, RecvSGEs: maxSGEs, Inline: maxInline}}
+	config := rxe.QPConfig{
+		Type: kind, SendCQ: n.cq, Caps: qp.Caps{
+			SendWRs: sends, RecvWRs: recvs, SendSGEs: maxSGEs, RecvSGEs: maxSGEs, Inline: maxInline,
+		},
+	}
 	if kind == qp.RC && n.oneIn(3) {
 		if n.shared == nil {
 			n.shared = n.createSRQ(rxe.SRQConfig{})
@@ -99,7 +103,8 @@ func (n *node) poll() {
 		count = must(n.cq.Poll(batch[:]))
 		for i := range count {
 			c := &batch[i]
-			if n.succeeded(c); !c.Opcode.IsRecv() {
+			n.succeeded(c)
+			if !c.Opcode.IsRecv() {
 				n.senders[c.QPN](c)
 				continue
 			}

@@ -51,7 +51,8 @@ func (w *world) connectReliably(kind qp.Type, a, b *node) {
 		domain := must(b.device.AllocXRCD())
 		responder := must(domain.CreateQP())
 		for range 2 {
-			there.srqs = append(there.srqs, b.createSRQ(rxe.SRQConfig{XRCD: domain, CQ: b.cq}).queue.(*rxe.SRQ).Number())
+			there.srqs = append(there.srqs,
+				b.createSRQ(rxe.SRQConfig{XRCD: domain, CQ: b.cq}).queue.(*rxe.SRQ).Number())
 		}
 		w.bringUp(there.qp, responder)
 		b.receivers[responder.Number()] = there.received
@@ -78,7 +79,9 @@ func (r *reliable) post(last bool) {
 		return
 	}
 	r.nextID++
-	req := request{wr: qp.SendWR{ID: r.nextID, Opcode: qp.Nop, Signaled: last || room == 1 || r.oneIn(3), Solicited: r.oneIn(4)}}
+	req := request{
+		wr: qp.SendWR{ID: r.nextID, Opcode: qp.Nop, Signaled: last || room == 1 || r.oneIn(3), Solicited: r.oneIn(4)},
+	}
 	if len(r.srqs) > 0 {
 		req.wr.SRQ = r.srqs[r.IntN(len(r.srqs))]
 	}
@@ -109,7 +112,8 @@ func (r *reliable) carry(req *request) []byte {
 func (r *reliable) send(req *request) {
 	wr, data := &req.wr, r.carry(req)
 	want := cq.Completion{Opcode: cq.Recv, Len: uint32(len(data)), Solicited: wr.Solicited}
-	switch wr.Opcode = qp.Send; {
+	wr.Opcode = qp.Send
+	switch {
 	case r.windowKey != 0 && r.oneIn(3):
 		wr.Opcode, wr.InvalidateRKey, want.InvalidatedRKey, r.windowKey = qp.SendInvalidate, r.windowKey, r.windowKey, 0
 	case r.oneIn(2):
@@ -126,9 +130,14 @@ func (r *reliable) write(req *request) {
 	if r.windowKey != 0 {
 		wr.Remote.RKey = r.windowKey
 	}
-	if copy(r.model[at:], data); r.oneIn(3) {
+	copy(r.model[at:], data)
+	if r.oneIn(3) {
 		wr.Opcode, wr.Imm = qp.WriteImm, r.Uint32()
-		r.arrivals = append(r.arrivals, arrival{want: cq.Completion{Opcode: cq.RecvWriteImm, Len: uint32(len(data)), Solicited: wr.Solicited, HasImm: true, Imm: wr.Imm}})
+		r.arrivals = append(r.arrivals, arrival{
+			want: cq.Completion{
+				Opcode: cq.RecvWriteImm, Len: uint32(len(data)), Solicited: wr.Solicited, HasImm: true, Imm: wr.Imm,
+			},
+		})
 	}
 }
 
@@ -151,7 +160,8 @@ func (r *reliable) atomic(req *request) {
 	word := r.model[at : at+size]
 	wr.Remote, wr.Fence = r.target.Remote(at), r.beingRead(at, size)
 	req.buffer, req.fetches = r.newBuffer(size, 1), bytes.Clone(word)
-	switch old := binary.NativeEndian.Uint64(word); r.IntN(3) {
+	old := binary.NativeEndian.Uint64(word)
+	switch r.IntN(3) {
 	case 0:
 		wr.Opcode, wr.Compare, wr.Swap = qp.CompareSwap, old+1, r.Uint64()
 	case 1:
@@ -167,7 +177,9 @@ func (r *reliable) atomic(req *request) {
 func (r *reliable) bind(req *request) {
 	if other := r.reverse; other != nil && !other.windowBusy {
 		other.windowBusy, req.wr.Opcode = true, qp.BindWindow
-		req.wr.Binding = qp.Binding{RKey: other.window.NextRKey(), Region: other.target.SGE(0, len(other.model)), Access: qp.RemoteWrite}
+		req.wr.Binding = qp.Binding{
+			RKey: other.window.NextRKey(), Region: other.target.SGE(0, len(other.model)), Access: qp.RemoteWrite,
+		}
 	}
 }
 
@@ -178,7 +190,8 @@ func (r *reliable) completed(c *cq.Completion) {
 	for _, req := range r.outstanding[:n+1] {
 		if req.fetches != nil {
 			got, clean := req.buffer.take(len(req.fetches))
-			r.expect(clean && bytes.Equal(got, req.fetches), "%v %d of QP %v fetched the wrong bytes", req.wr.Opcode, req.wr.ID, c.QPN)
+			r.expect(clean && bytes.Equal(got, req.fetches),
+				"%v %d of QP %v fetched the wrong bytes", req.wr.Opcode, req.wr.ID, c.QPN)
 		}
 		if req.buffer != nil {
 			r.check(req.buffer.mr.Close())
@@ -203,6 +216,7 @@ func (r *reliable) received(c *cq.Completion, b *buffer) {
 func (r *reliable) finished() bool { return len(r.outstanding) == 0 && len(r.arrivals) == 0 }
 
 func (r *reliable) verify() {
-	r.expect(bytes.Equal(r.target.Bytes(), r.model), "the memory that QP %v wrote differs from the model", r.qp.Number())
+	r.expect(bytes.Equal(r.target.Bytes(), r.model),
+		"the memory that QP %v wrote differs from the model", r.qp.Number())
 	r.expect(r.qp.Query().State == qp.RTS, "QP %v has left RTS", r.qp.Number())
 }

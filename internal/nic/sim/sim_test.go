@@ -84,7 +84,8 @@ type flow interface {
 func (w *world) expect(ok bool, format string, args ...any) {
 	if !ok {
 		w.t.Helper()
-		require.FailNow(w.t, fmt.Sprintf(format, args...), "at %v; replay with RXED_SIM_SEED=%d RXED_SIM_SEEDS=1", w.fabric.Now(), w.seed)
+		require.FailNow(w.t, fmt.Sprintf(format, args...),
+			"at %v; replay with RXED_SIM_SEED=%d RXED_SIM_SEEDS=1", w.fabric.Now(), w.seed)
 	}
 }
 
@@ -158,7 +159,8 @@ func simulate(t *testing.T, seed uint64, sum hash.Hash) map[string]uint64 {
 	}
 
 	for range 40 + w.IntN(160) {
-		switch n := w.nodes[w.IntN(len(w.nodes))]; w.IntN(8) {
+		n := w.nodes[w.IntN(len(w.nodes))]
+		switch w.IntN(8) {
 		case 0:
 			n.poll()
 		case 1:
@@ -231,7 +233,8 @@ func (w *world) bringUp(a, b *rxe.QP) {
 	}
 	for i, q := range qps {
 		attr := q.Device().DefaultAttr(qps[1-i].Device().GID(), qps[1-i].Number())
-		attr.SendPSN, attr.RecvPSN, attr.InitiatorDepth, attr.ResponderDepth = psns[i], psns[1-i], depths[i], depths[1-i]
+		attr.SendPSN, attr.RecvPSN = psns[i], psns[1-i]
+		attr.InitiatorDepth, attr.ResponderDepth = depths[i], depths[1-i]
 		attr.Timeout, attr.MinRNRTimer = 17, roce.RNRTimer(8+w.IntN(8))
 		w.check(q.BringUp(attr))
 	}

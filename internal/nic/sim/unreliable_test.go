@@ -44,7 +44,8 @@ func (w *world) connectUnreliably(kind qp.Type, a, b *node) {
 	if kind == qp.UD && w.oneIn(2) {
 		other := u.addReceiver(kind, w.nodes[1])
 		w.check(other.BringUp(other.Device().DefaultAttr(roce.GID{}, 0)))
-		u.to.Address.GID, u.to.QPN = roce.GIDFromAddr(netip.AddrFrom4([4]byte{239, 0, 0, byte(len(w.flows))})), roce.MulticastQPN
+		u.to.Address.GID = roce.GIDFromAddr(netip.AddrFrom4([4]byte{239, 0, 0, byte(len(w.flows))}))
+		u.to.QPN = roce.MulticastQPN
 		w.check(peer.Attach(u.to.Address.GID))
 		w.check(other.Attach(u.to.Address.GID))
 	}
@@ -57,11 +58,13 @@ func (u *unreliable) addReceiver(kind qp.Type, at *node) *rxe.QP {
 	q, i := at.createQP(kind, 0, unreliableDepth), len(u.arrived)
 	u.arrived = append(u.arrived, 0)
 	at.receivers[q.Number()] = func(c *cq.Completion, b *buffer) {
-		u.expect(c.SrcQP == u.qp.Number() && int(c.Imm) < len(u.sent), "QP %v received what was never sent: %+v", c.QPN, *c)
+		u.expect(c.SrcQP == u.qp.Number() && int(c.Imm) < len(u.sent),
+			"QP %v received what was never sent: %+v", c.QPN, *c)
 		u.expect(u.lossy || int(c.Imm) == u.arrived[i], "QP %v received message %d out of turn", c.QPN, c.Imm)
 		// A UC message that was cut short may have left bytes beyond this one.
 		got, clean := b.take(int(c.Len))
-		u.expect(bytes.Equal(got[u.grh:], u.sent[c.Imm]) && (clean || u.lossy && kind == qp.UC), "QP %v received the wrong bytes", c.QPN)
+		u.expect(bytes.Equal(got[u.grh:], u.sent[c.Imm]) && (clean || u.lossy && kind == qp.UC),
+			"QP %v received the wrong bytes", c.QPN)
 		u.arrived[i]++
 	}
 	return q
@@ -74,7 +77,9 @@ func (u *unreliable) post(last bool) {
 	n, data := len(u.sent), u.bytes(u.length(u.most))
 	u.sent = append(u.sent, data)
 	sges := u.newBuffer(len(data), 1+u.IntN(maxSGEs)).fill(data).sges
-	u.check(u.qp.PostSend(qp.SendWR{ID: uint64(n), Opcode: qp.SendImm, Imm: uint32(n), SGEs: sges, To: u.to, Signaled: true}))
+	u.check(u.qp.PostSend(qp.SendWR{
+		ID: uint64(n), Opcode: qp.SendImm, Imm: uint32(n), SGEs: sges, To: u.to, Signaled: true,
+	}))
 }
 
 func (u *unreliable) finished() bool { return u.completed == len(u.sent) }

@@ -136,7 +136,8 @@ func (r *Requester) handleRefusal(refusal roce.Refusal) {
 	case refusal == roce.RefusedNoSession:
 		// To connect again and resend could execute a request twice.
 		r.head.err = newError(cq.RetryExceeded, errDCEnded.Because(
-			"DCT %v at %v has ended the connection, because it was drained or heard nothing for %v", dct, at, dcPatience))
+			"DCT %v at %v has ended the connection, because it was drained or heard nothing for %v",
+			dct, at, dcPatience))
 	default:
 		r.head.err = newError(cq.RetryExceeded, errDCTDrained.Because("DCT %v at %v has been drained", dct, at))
 	}

@@ -165,7 +165,8 @@ func (r *Responder) close(cause string) {
 func (r *Responder) abandonRecv(cause string) {
 	if r.recv.from != nil {
 		r.completeWithError(&completionError{cq.RemoteAborted, vendorAbandoned, errDCAbandoned.Because(
-			"the SEND from DCI %v at %v ended after %d bytes: %s", r.path.DestQP, r.path.Route.Dst, r.bytesReceived, cause)})
+			"the SEND from DCI %v at %v ended after %d bytes: %s",
+			r.path.DestQP, r.path.Route.Dst, r.bytesReceived, cause)})
 	}
 }
 

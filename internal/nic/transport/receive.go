@@ -34,7 +34,8 @@ func (q *QP) Receive(p *roce.Packet, raw []byte) {
 	case q.Type.IsDC():
 		q.drop(p, errStranger.Because("a DCI only sends requests, and a DCT only answers them; the QP is a %v", q.Type))
 	case p.Src != peer:
-		q.drop(p, errStranger.Because("it came from %v, but the QP is connected to %v", p.Src, q.responder.path.Route.Dst))
+		q.drop(p, errStranger.Because("it came from %v, but the QP is connected to %v",
+			p.Src, q.responder.path.Route.Dst))
 	case p.Opcode.Operation().IsResponse():
 		q.requester.Receive(p)
 	case q.Type == qp.UC:

@@ -149,7 +149,8 @@ func (r *Responder) receiveUnreliable(p *roce.Packet) {
 // discard deals with a request of an unreliable service that was not accepted.
 // Its sender is never told.
 func (r *Responder) discard(p *roce.Packet, o outcome) {
-	switch q := r.qp; {
+	q := r.qp
+	switch {
 	case o.verdict == receiverNotReady:
 		q.count(diag.OutOfBuffer)
 		q.drop(p, errNoRecv.Because("no receive was posted"))

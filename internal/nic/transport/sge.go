@@ -33,7 +33,9 @@ func (b *buffers) next(offset int) (piece *mlx5.Data, within int) {
 }
 
 func (q *QP) localAccess(role dma.Role, b *buffers, piece *mlx5.Data, within int) dma.Access {
-	return dma.Access{By: &q.origin, Role: role, WQE: b.wqe, PD: b.pd, Key: piece.LKey, Addr: piece.Addr + uint64(within)}
+	return dma.Access{
+		By: &q.origin, Role: role, WQE: b.wqe, PD: b.pd, Key: piece.LKey, Addr: piece.Addr + uint64(within),
+	}
 }
 
 // gather queues the reads that fill payload with a message's bytes from offset on.

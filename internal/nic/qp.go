@@ -60,6 +60,8 @@ type Streams struct{ LogConcurrent, LogFailed uint8 }
 type QP struct {
 	Resource
 	*transport.QP
+	// SendCQN and RecvCQN are the numbers of its CQs, or 0.
+	SendCQN, RecvCQN uint32
 
 	card     *Card
 	doorbell *Doorbell
@@ -75,7 +77,7 @@ func (c *Card) CreateQP(o *Owner, context *QPContext) (*QP, error) {
 	if err := c.admit(o, needs...); err != nil {
 		return nil, err
 	}
-	q := &QP{card: c}
+	q := &QP{card: c, SendCQN: context.SendCQ.number(), RecvCQN: context.RecvCQ.number()}
 	number, err := c.qps.add(c.Name, q)
 	if err != nil {
 		return nil, err
@@ -125,6 +127,13 @@ func (context *QPContext) check() error {
 			"a receive needs %d bytes, and the limit is %d: lower max_recv_sge", recv.Stride(), MaxRecvWQE)
 	}
 	return nil
+}
+
+func (cq *CQ) number() uint32 {
+	if cq == nil {
+		return 0
+	}
+	return cq.Number
 }
 
 func receives(t qp.Type) bool { return t != qp.XRCSend && t != qp.DCI }

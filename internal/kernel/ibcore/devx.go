@@ -74,7 +74,7 @@ func (c *Context) NewDevx(driver DevxDriver) *Devx {
 	x := &Devx{DevxDriver: driver, ctx: c, umems: map[uint32]*Umem{}}
 	x.caller = firmware.Caller{
 		Card: c.Device.Card, Owner: &c.owner, Host: x,
-		Commands: devxCommands, Capabilities: firmware.DEVXCapabilities(c.Device.Card),
+		Commands: devxCommands, Capabilities: firmware.DEVXCapabilities(),
 	}
 	return x
 }

@@ -51,9 +51,9 @@ func (c Capabilities) describeQueues(*nic.Card) {
 	const ethernet, clockMHz = 1, 1000
 	h := ifc.HCACap
 	c.Enable(ifc.CapGeneral, h.NumPorts, h.CQEVersion, h.RoCE, h.RC, h.UC, h.UD, h.BF, h.UAR4K, h.NumOfUARsPerPage,
-		h.CQOI, h.CQModeration, h.SctrDataCQE, h.BlockLBMC)
+		h.CQOI, h.CQModeration, h.SctrDataCQE, h.BlockLBMC, h.RTS2RTSQPUDPSport)
 	fill(c.Page(ifc.CapGeneral), []fieldValue{
-		{h.PortType, ethernet},
+		{h.PortType, ethernet}, {h.LogMaxMsg, log2(transport.MaxMessage)},
 		{h.LogMaxQP, log2(nic.MaxQPs)}, {h.LogMaxQPSz, log2(nic.MaxWRs)}, {h.LogMaxWQSz, log2(nic.MaxWRs)},
 		{h.LogMaxCQ, log2(nic.MaxCQs)}, {h.LogMaxCQSz, log2(nic.MaxCQEs)},
 		{h.LogMaxRMP, log2(nic.MaxSRQs)}, {h.LogMaxSRQ, log2(nic.MaxSRQs)}, {h.LogMaxSRQSz, log2(nic.MaxSRQWRs)},
@@ -66,9 +66,21 @@ func (c Capabilities) describeQueues(*nic.Card) {
 }
 
 func (c Capabilities) describeAtomics() {
-	const compareSwap, fetchAdd, eightBytes = 1, 2, 8
+	const (
+		operations = 0xf   // compare-and-swap and fetch-and-add, plain and masked
+		sizes      = 4 | 8 // of their operands, in bytes
+	)
 	a := ifc.AtomicCap
 	c.Enable(ifc.CapGeneral, ifc.HCACap.Atomic)
-	c.Enable(ifc.CapAtomic, a.EndiannessMode, a.SupportsEndiannessMode1)
-	fill(c.Page(ifc.CapAtomic), []fieldValue{{a.Operations, compareSwap | fetchAdd}, {a.SizeQP, eightBytes}})
+	c.Enable(ifc.CapAtomic, a.EndiannessMode, a.SupportsEndiannessMode1) // operands of 8 bytes are in the host's order
+	fill(c.Page(ifc.CapAtomic), []fieldValue{{a.Operations, operations}, {a.SizeQP, sizes}, {a.SizeDC, sizes}})
+}
+
+// describePaging says which operations can use on-demand memory. Verbs tell programs that
+// for the other transports, so pg, which would send UCX here for them, stays off.
+func (c Capabilities) describePaging() {
+	o := ifc.ODPOps
+	for _, f := range []ifc.Field{o.Send, o.Receive, o.Write, o.Read, o.Atomic, o.SRQReceive} {
+		f.Set(ifc.ODPCap.DC.Bytes(c.Page(ifc.CapODP)), 1)
+	}
 }

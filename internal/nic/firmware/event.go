@@ -26,6 +26,8 @@ var eventTypes = map[diag.Async]ifc.EventType{
 	diag.SQDrained:       ifc.EventSQDrained,
 	diag.SRQLimitReached: ifc.EventSRQLimit,
 	diag.LastWQEReached:  ifc.EventLastWQE,
+	diag.DCTDrained:      ifc.EventDCTDrained,
+	diag.DCKeyViolation:  ifc.EventDCTKeyViolation,
 }
 
 // EQE returns the entry, with an owner bit of 0.

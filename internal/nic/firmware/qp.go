@@ -3,6 +3,7 @@ package firmware
 import (
 	"github.com/rxed/rxed/internal/ifc"
 	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/nic/transport"
 	"github.com/rxed/rxed/mlx5"
 	"github.com/rxed/rxed/qp"
 	"github.com/rxed/rxed/roce"
@@ -27,8 +28,15 @@ var (
 )
 
 func qpByNumber(card *nic.Card, o *nic.Owner, n uint32) (*nic.QP, error) {
-	return card.FindQP(o, roce.QPN(n))
+	q, err := card.FindQP(o, roce.QPN(n))
+	if err == nil && q.Type == qp.DCT {
+		return nil, nic.ErrNoObject.Because("%#x is a DCT, which has commands of its own", n)
+	}
+	return q, err
 }
+
+// These values of cs_req and cs_res let a CQE carry only 32 bytes of data, where others allow 64.
+const scatter32Send, scatter32Recv = 0x11, 0x1
 
 var qpTypes = map[ifc.ServiceType]qp.Type{
 	ifc.ServiceRC: qp.RC, ifc.ServiceUC: qp.UC, ifc.ServiceUD: qp.UD, ifc.ServiceDCI: qp.DCI,
@@ -43,6 +51,8 @@ func createQP(c *Command) error {
 	if err != nil {
 		return err
 	}
+	qpc := ifc.CreateQPIn.QPC.Bytes(c.In)
+	q.Scatter32Send, q.Scatter32Recv = ifc.QPC.CSReq.Get(qpc) == scatter32Send, ifc.QPC.CSRes.Get(qpc) == scatter32Recv
 	q.Need(needs...)
 	c.Created(q, uint32(q.Number))
 	return nil
@@ -53,16 +63,25 @@ func (c *Command) QPContext() (*nic.QPContext, []nic.Object, error) {
 	f, qpc := ifc.QPC, ifc.CreateQPIn.QPC.Bytes(c.In)
 	t, ok := qpTypes[ifc.ServiceType(f.ST.Get(qpc))]
 	if !ok {
-		return nil, nil, ErrField.Because("%v is %d, and must be 0 (RC), 1 (UC), 2 (UD) or 5 (DCI)", f.ST, f.ST.Get(qpc))
+		return nil, nil, ErrField.Because(
+			"%v is %d, and must be 0 (RC), 1 (UC), 2 (UD) or 5 (DCI)", f.ST, f.ST.Get(qpc))
 	}
 	err := CheckRanges(qpc, Range{f.OffloadType, 0, 0}, Range{f.WQSignature, 0, 0},
-		Range{f.LogRQStride, 0, log2(nic.MaxRecvWQE / mlx5.SegmentSize)})
+		Range{f.LogRQStride, 0, log2(nic.MaxRecvWQE / mlx5.SegmentSize)},
+		Range{f.LogNumDCIStreamChannels, 0, transport.LogMaxStreams},
+		Range{f.LogNumDCIErroredStreams, 0, transport.LogMaxFailedStreams})
 	if err != nil {
 		return nil, nil, err
 	}
 	context := &nic.QPContext{
 		Type: t, UserIndex: f.UserIndex.Get32(qpc), Events: sinkFor(c.Host.Raise, ifc.QueueQP),
 		ScatterSend: f.CSReq.IsSet(qpc), ScatterRecv: f.CSRes.IsSet(qpc), BlockOwnMulticast: f.BlockLBMC.IsSet(qpc),
+	}
+	streams := nic.Streams{
+		LogConcurrent: uint8(f.LogNumDCIStreamChannels.Get(qpc)), LogFailed: uint8(f.LogNumDCIErroredStreams.Get(qpc)),
+	}
+	if streams != (nic.Streams{}) {
+		context.Streams = &streams
 	}
 	if err := c.attachQP(context, qpc); err != nil {
 		return nil, nil, err
@@ -111,10 +130,9 @@ func (c *Command) locateQP(context *nic.QPContext, qpc []byte) (needs []nic.Obje
 	if !f.NoSQ.IsSet(qpc) {
 		send = mlx5.NewRing(1<<f.LogSQSize.Get(qpc), mlx5.BlockSize)
 	}
-	if _, context.Doorbell, err = c.Host.Doorbells(f.UARPage.Get32(qpc)); err != nil {
-		if send.Entries() > 0 {
-			return nil, Blame(f.UARPage, err)
-		}
+	_, context.Doorbell, err = c.Host.Doorbells(f.UARPage.Get32(qpc))
+	if err != nil && send.Entries() > 0 {
+		return nil, Blame(f.UARPage, err)
 	}
 	buffer := Buffer{
 		Size: uint64(recv.Size() + send.Size()), Offset: in.WQUmemOffset.Get(c.In),

@@ -46,14 +46,45 @@ func transition(from, to qp.State) Handler {
 		if err != nil {
 			return err
 		}
+		if err := c.resetStream(q); err != nil {
+			return err
+		}
 		if err := q.Modify(to, attr, mask); err != nil {
 			return err
 		}
-		if from == qp.Reset || ifc.OptParams(ifc.ModifyQPIn.OptParamMask.Get(c.In))&ifc.OptDrainSigerr != 0 {
-			q.SetSignaturePipelining(ifc.QPC.DrainSigerr.IsSet(ifc.ModifyQPIn.QPC.Bytes(c.In)))
-		}
+		c.setExtras(q, from, mask)
 		return nil
 	}}
+}
+
+// extParams returns the optional fields that were added after opt_param_mask had filled up.
+func (c *Command) extParams() ifc.ExtParams {
+	return ifc.ExtParams(ifc.ModifyQPIn.OptParamMaskExt.Get(c.In))
+}
+
+// resetStream lets a DCI's failed stream work again, if the command names one.
+func (c *Command) resetStream(q *nic.QP) error {
+	if c.extParams()&ifc.ExtStreamID == 0 {
+		return nil
+	}
+	f := ifc.QPCExt.DCIStreamChannelID
+	if stream := f.Get(ifc.ModifyQPIn.QPCExt.Bytes(c.In)); !q.ResetStream(uint16(stream)) {
+		return ErrState.Because("%v is %d, and %s has no such stream that has failed", f, stream, q.String())
+	}
+	return nil
+}
+
+// setExtras takes over the fields for which verbs have no attribute.
+func (c *Command) setExtras(q *nic.QP, from qp.State, mask qp.Mask) {
+	qpc := ifc.ModifyQPIn.QPC.Bytes(c.In)
+	if from == qp.Reset || ifc.OptParams(ifc.ModifyQPIn.OptParamMask.Get(c.In))&ifc.OptDrainSigerr != 0 {
+		q.SetSignaturePipelining(ifc.QPC.DrainSigerr.IsSet(qpc))
+	}
+	// Switches choose among equal routes by the source port, so programs vary it.
+	port := ifc.ADS.UDPSport.Get(ifc.QPC.PrimaryAddressPath.Bytes(qpc))
+	if port != 0 && (mask&qp.AttrAddress != 0 || c.extParams()&ifc.ExtUDPSport != 0) {
+		q.SetSourcePort(uint16(port))
+	}
 }
 
 // QPAttr parses the input of a move of the command's QP, and says which attributes count.
@@ -62,7 +93,8 @@ func (c *Command) QPAttr(from, to qp.State) (*qp.Attr, qp.Mask, error) {
 	switch state := q.Attr.State; {
 	case state == from:
 	case state == qp.Error:
-		return nil, 0, nic.ErrTransition.Because("%s is in ERR, not %v; it failed because %v", q.String(), from, q.Cause)
+		return nil, 0, nic.ErrTransition.Because(
+			"%s is in ERR, not %v; it failed because %v", q.String(), from, q.Cause)
 	default:
 		return nil, 0, nic.ErrTransition.Because("%s is in %v, not %v", q.String(), state, from)
 	}

@@ -30,6 +30,7 @@ func queryQP(c *Command) error {
 		{f.MTU, uint64(a.PathMTU)}, {f.LogMsgMax, log2(transport.MaxMessage)}, {f.QKey, uint64(a.QKey)},
 		{f.RemoteQPN, uint64(a.DestQP)}, {f.NextSendPSN, uint64(a.SendPSN)}, {f.NextRcvPSN, uint64(a.RecvPSN)},
 		{f.RetryCount, uint64(a.RetryCount)}, {f.RNRRetry, uint64(a.RNRRetry)}, {f.MinRNRNAK, uint64(a.MinRNRTimer)},
+		{f.CQNSnd, uint64(q.SendCQN)}, {f.CQNRcv, uint64(q.RecvCQN)},
 		{f.LogSRAMax, log2(int(a.InitiatorDepth))}, {f.LogRRAMax, log2(int(a.ResponderDepth))},
 	})
 	for _, right := range remoteRights {
@@ -37,6 +38,7 @@ func queryQP(c *Command) error {
 	}
 	f.DrainSigerr.SetBool(qpc, q.SignaturePipelining())
 	describePath(f.PrimaryAddressPath.Bytes(qpc), &a)
+	ifc.ADS.UDPSport.Set(f.PrimaryAddressPath.Bytes(qpc), uint64(q.SourcePort()))
 	describeRings(qpc, q)
 	return nil
 }

@@ -1,10 +1,6 @@
 package firmware
 
-import (
-	"maps"
-
-	"github.com/rxed/rxed/internal/nic"
-)
+import "maps"
 
 // Commands returns a new table of the commands that every kind of driver has.
 func Commands() Table {
@@ -14,6 +10,7 @@ func Commands() Table {
 		cqCommands,
 		qpCommands,
 		rmpCommands,
+		dctCommands,
 		keyCommands,
 		psvCommands,
 		objectCommands,
@@ -24,10 +21,12 @@ func Commands() Table {
 }
 
 // DEVXCapabilities returns what a program is told that the card can do.
-func DEVXCapabilities(card *nic.Card) Capabilities {
+func DEVXCapabilities() Capabilities {
 	caps := Capabilities{}
-	caps.describeQueues(card)
+	caps.describeQueues(nil)
 	caps.describeAtomics()
+	caps.describeDC()
+	caps.describePaging()
 	caps.DescribeKeys()
 	caps.DescribeSignatures()
 	caps.describeObjects()

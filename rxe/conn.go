@@ -66,10 +66,11 @@ type Conn struct {
 	peer          cm.Params
 	destination   qp.Destination
 
-	events mailbox[cma.Event]
-	over   bool
-	err    error // why it is over, if not by either end's wish
-	ended  signal
+	events    mailbox[cma.Event]
+	confirmed bool // Dial has sent the RTU, so a rejection ends a connection
+	over      bool
+	err       error // why it is over, if not by either end's wish
+	ended     signal
 }
 
 func newConn(d *Device, id *cma.ID) *Conn {
@@ -107,7 +108,7 @@ func (d *Device) withLock(calls func() error) error {
 
 func (c *Conn) handle(e cma.Event) {
 	c.events.put(e)
-	if e.Type == cma.Disconnected || e.Type == cma.DeviceRemoval {
+	if e.Type == cma.Disconnected || e.Type == cma.DeviceRemoval || e.Type == cma.Rejected && c.confirmed {
 		c.end(eventError(e))
 	}
 }

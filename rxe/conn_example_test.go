@@ -58,5 +58,5 @@ func ExampleRejectError() {
 	}
 	// Output:
 	// invalid service ID (8)
-	// nobody listens on 127.0.0.1:7174 in RDMA_PS_TCP; the listeners are 127.0.0.1:7471 in RDMA_PS_TCP (the Go API)
+	// nobody listens on 127.0.0.1:7174 in RDMA_PS_TCP; the listeners are 127.0.0.1:7471 in RDMA_PS_TCP (the Go program)
 }

@@ -76,5 +76,8 @@ func (c *Conn) connect(ctx context.Context, q *QP, privateData []byte) error {
 	if err := c.move(q, qp.Init, qp.RTR, qp.RTS); err != nil {
 		return err
 	}
-	return c.device.withLock(c.id.Establish)
+	return c.device.withLock(func() error {
+		c.confirmed = true
+		return c.id.Establish()
+	})
 }

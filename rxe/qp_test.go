@@ -104,7 +104,11 @@ func TestModifyNamesWhatIsWrong(t *testing.T) {
 		attr := e.attrTo(e)
 		spoil(&attr)
 		err := e.BringUp(attr)
-		require.ErrorIs(t, err, syscall.EINVAL, want)
+		errno := syscall.EINVAL
+		if attr.Address.GIDIndex == 9 {
+			errno = syscall.ENODATA
+		}
+		require.ErrorIs(t, err, errno, want)
 		require.ErrorContains(t, err, want)
 	}
 	e := newEnd(t, f.Device(0), rxe.QPConfig{})

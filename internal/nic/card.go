@@ -68,11 +68,15 @@ type Card struct {
 	Events EventSink
 	// OnMAD, if set, takes each management datagram for QP1. p lasts only for the call.
 	OnMAD func(p *roce.Packet)
+	// Filtered, if set, reports whether a packet for one of the QPs is lost on its way in.
+	Filtered func(p *roce.Packet) bool
 
 	engine  *transport.Engine
 	network Network
 	failure *diag.Failure
 	gsiPSN  roce.PSN
+
+	unplugged, noCarrier bool // why the port is down
 
 	gids      []GIDEntry
 	groups    map[roce.GID][]*QP // the members of each multicast group
@@ -154,6 +158,18 @@ func checkPKeys(keys []roce.PKey) ([]roce.PKey, error) {
 // SetDown pulls the port's cable, or puts it back. QPs keep their states, and
 // fail only if their retries run out meanwhile.
 func (c *Card) SetDown(down bool) {
+	c.unplugged = down
+	c.updatePort()
+}
+
+// SetCarrier is SetDown for the other end of the cable. The port is up while both are.
+func (c *Card) SetCarrier(up bool) {
+	c.noCarrier = !up
+	c.updatePort()
+}
+
+func (c *Card) updatePort() {
+	down := c.unplugged || c.noCarrier
 	if down == c.Down || c.failure != nil {
 		return
 	}

@@ -12,6 +12,7 @@ import (
 
 var (
 	errGIDIndex  = &diag.Reason{Name: "bad_gid_index", Errno: syscall.EINVAL}
+	errEmptyGID  = &diag.Reason{Name: errGIDIndex.Name, Errno: syscall.ENODATA}
 	errGIDFamily = &diag.Reason{Name: "gid_family_mismatch", Errno: syscall.EINVAL}
 )
 
@@ -78,8 +79,10 @@ func (c *Card) Source(index uint8, dst roce.GID) (roce.GID, *diag.Failure) {
 	}
 	fit := slices.IndexFunc(c.gids, func(e GIDEntry) bool { return e.V2 && e.GID.Is4() == dst.Is4() })
 	switch {
+	case index >= MaxGIDs:
+		return roce.GID{}, errGIDIndex.Because("sgid_index %d is past the table; %s", index, c.describeGIDs(dst, fit))
 	case !ok:
-		return roce.GID{}, errGIDIndex.Because("sgid_index %d is an empty entry; %s", index, c.describeGIDs(dst, fit))
+		return roce.GID{}, errEmptyGID.Because("sgid_index %d is an empty entry; %s", index, c.describeGIDs(dst, fit))
 	case dst.IsMulticast() && fit >= 0:
 		return c.gids[fit].GID, nil // Linux does not compare a group's family
 	}

@@ -24,6 +24,9 @@ func (c *Card) Receive(p *roce.Packet, raw []byte, malformed error) {
 		return
 	}
 	c.Counters[diag.UnicastRcvPackets]++
+	if c.Filtered != nil && c.Filtered(p) {
+		return
+	}
 	n := p.DestQP
 	if p.Opcode.Service() == roce.DC && !p.Opcode.Operation().IsResponse() {
 		n = p.DC.Target // which finds the responder that it has lent

@@ -128,13 +128,13 @@ static void *read_events(void *channel)
 /* rping and many others end this way. Their reader wins the race on Linux, and must not lose it for being trapped. */
 CASE(closing_under_a_reader_does_not_wake_it)
 {
-	struct rdma_event_channel *channel = new_id()->channel;
-
 	for (int i = 0; i < 20; i++) {
 		pthread_t thread;
 		int status;
 
 		if (fork() == 0) {
+			struct rdma_event_channel *channel = new_id()->channel;
+
 			OK(pthread_create(&thread, NULL, read_events, channel));
 			usleep(i * 10);
 			OK(close(channel->fd));

@@ -179,7 +179,8 @@ CASE(passive_side_keeps_the_path)
 		CHECK_EQ(attr.ah_attr.sl, 3);
 		CHECK_EQ(attr.ah_attr.grh.traffic_class, 0x20);
 		CHECK_EQ(attr.ah_attr.grh.flow_label, 0xabcde);
-		CHECK_EQ(attr.ah_attr.grh.hop_limit, 9);
+		CHECK_EQ(attr.ah_attr.grh.hop_limit, 64); /* ibv_modify_qp takes the route's */
+		CHECK_EQ(ends[i]->route.path_rec->hop_limit, 9);
 		CHECK_EQ(attr.path_mtu, IBV_MTU_512);
 		CHECK_EQ(ends[i]->route.path_rec->sl, 3);
 		OK(ibv_query_gid(ends[i]->verbs, PORT, attr.ah_attr.grh.sgid_index, &gid));

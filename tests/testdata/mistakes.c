@@ -47,6 +47,8 @@ static void time_out(struct end *e)
 	QP_TELLS(e, "SEND failed with transport retry counter exceeded (12)");
 }
 
+#define NO_NEIGHBOUR "warning: ibv_modify_qp would fail with ETIMEDOUT on a real host, as it does with --strict"
+
 CASE(no_such_address)
 {
 	HASTY_ENDS;
@@ -54,6 +56,7 @@ CASE(no_such_address)
 
 	peer.gid = gid_of("::ffff:198.51.100.7");
 	connect_to(&a, peer);
+	QP_TELLS(&a, NO_NEIGHBOUR);
 	time_out(&a);
 	SAYS("no device has the address 198.51.100.7");
 	SAYS("--udp");
@@ -232,6 +235,7 @@ CASE(peer_has_the_wrong_gid_for_us)
 	from.gid = gid_of("::ffff:198.51.100.7");
 	connect_to(&a, address_of(&b));
 	connect_to(&b, from);
+	QP_TELLS(&b, NO_NEIGHBOUR);
 	time_out(&a);
 	SAYS("takes packets from 198.51.100.7 only, but this QP sends from 127.0.0.1 (GID index 3)");
 }

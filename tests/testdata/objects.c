@@ -51,8 +51,8 @@ CASE(a_handle_means_nothing_in_another_context)
 	struct ibv_context *stranger = open_device(0);
 	struct ibv_pd stolen = { stranger, owner.pd->handle };
 
-	REFUSED(ibv_import_pd(stranger, owner.pd->handle), EINVAL);
-	REFUSED(ibv_alloc_mw(&stolen, IBV_MW_TYPE_1), EINVAL);
+	REFUSED(ibv_import_pd(stranger, owner.pd->handle), ENOENT);
+	REFUSED(ibv_alloc_mw(&stolen, IBV_MW_TYPE_1), ENOENT);
 	REFUSED(ibv_import_pd(owner.ctx, owner.mr->handle), EINVAL);
 	close_end(&owner);
 }

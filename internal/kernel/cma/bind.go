@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/sliceutil"
@@ -11,6 +13,8 @@ import (
 
 // The ports that an ID gets when it asks for none: Linux's default range.
 const firstEphemeral, lastEphemeral = 32768, 60999
+
+const firstUnprivileged = 1024
 
 // Bind gives the ID an address, which may be a wildcard, and a port, which may
 // be 0 for any.
@@ -39,6 +43,16 @@ func (id *ID) bind(addr netip.AddrPort) error {
 	}
 	if local.port != nil && local.port.Failure() != nil {
 		return errRemoved.Because("%v", local.port.Failure())
+	}
+
+	if m.bindsWithoutDevice(ip) {
+		local = portGID{port: id.port}
+	}
+	if number != 0 && number < firstUnprivileged && !id.Caller.Capable(unix.CAP_NET_BIND_SERVICE) {
+		why := errPrivilegedPort.Because("the port is %d, and one below 1024 takes CAP_NET_BIND_SERVICE", number)
+		if err := m.core.Tolerate(m.core.Current(), why); err != nil {
+			return err
+		}
 	}
 
 	var err error
@@ -87,7 +101,12 @@ func (id *ID) checkPort(addr netip.AddrPort, share bool) error {
 			other.CloseIfAbandoned()
 		}
 		if other.holdsPort {
-			return errPortTaken.Because(
+			reason := errPortTaken
+			if m := id.manager; m.core.Strict &&
+				(m.listenAddr(addr.Addr()).IsUnspecified() || m.listenAddr(other.local.Addr()).IsUnspecified()) {
+				reason = errWildcardTaken
+			}
+			return reason.Because(
 				"%v is taken: %s has an ID at %v, which %v", addr, diag.Whose(other.PID), other.local, other.state)
 		}
 	}
@@ -99,7 +118,7 @@ func (id *ID) overlaps(addr netip.Addr, other *ID) bool {
 	if id.port != nil && other.port != nil && id.port != other.port {
 		return false
 	}
-	theirs := other.local.Addr()
+	addr, theirs := id.manager.listenAddr(addr), id.manager.listenAddr(other.local.Addr())
 	return covers(addr, id.options.v6Only, theirs) || covers(theirs, other.options.v6Only, addr)
 }
 

@@ -37,6 +37,7 @@ func (id *ID) Connect(p cm.Params) error {
 		if err == nil {
 			id.state, id.conn = connected, conn
 			id.manager.dialing[conn.Request().TID] = id
+			id.noteQP()
 		}
 		return err
 	})
@@ -67,9 +68,15 @@ func (id *ID) Accept(p cm.Params) error {
 	return id.withConn("rdma_accept", func() error {
 		p.QKey = QKey
 		if err := id.conn.Accept(p); err != nil {
+			// Linux gives no second try.
+			if id.manager.core.Strict && id.conn.Reject(cm.RejectConsumer, nil) == nil {
+				id.answered = true
+				id.tellRequester(errRejected.Because("the rdma_accept of %s failed: %v", diag.Whose(id.PID), err))
+			}
 			return err
 		}
 		id.answered = true
+		id.noteQP()
 		if q := id.port.QP(p.QPN); q != nil && q.PID() == id.PID && !id.Datagram() {
 			q.OnFirstPacket = func() { id.conn.DataArrived() }
 		}

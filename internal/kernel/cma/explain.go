@@ -26,7 +26,7 @@ func (id *ID) handshake() string {
 // on this fabric and waits for an answer.
 func (id *ID) tellRequester(why *diag.Failure) {
 	if requester := id.manager.dialing[id.conn.Request().TID]; requester != nil {
-		requester.refusal = why
+		requester.refusal, requester.refusedBy = why, id.PID
 	}
 }
 
@@ -48,6 +48,8 @@ func (id *ID) explainRejection(event string, status fmt.Stringer, m *cm.Message)
 	case id.passive && (m.Reason == cm.RejectTimeout || m.Reason == cm.RejectConsumer):
 		why = errWithdrawn.Because("%v withdrew its request to %v: %v", id.peer, id.local, status)
 	case why != nil:
+	case !id.passive && m.Kind == cm.REJ && m.Answers != cm.REQ && m.Reason == cm.RejectConsumer:
+		why = errRejected.Because("%v accepted, but then destroyed its ID or exited before the RTU reached it", id.peer)
 	case m.Reason == cm.RejectInvalidServiceID || m.Status == cm.SIDRUnsupported:
 		why = errNoRemoteListener.Because("the peer says that nobody listens on %s", endpoint(id.space, id.peer))
 	case m.Reason == cm.RejectInvalidMTU:
@@ -57,7 +59,12 @@ func (id *ID) explainRejection(event string, status fmt.Stringer, m *cm.Message)
 		why = errRejected.Because(
 			"%v rejected the connection with %v: %v%s", id.peer, id.local, status, quote(m.PrivateData))
 	}
-	id.manager.report(id.call(id.handshake()), event+": "+status.String(), why)
+	outcome := event + ": " + status.String()
+	if !id.passive && m.Reason == cm.RejectConsumer {
+		id.reportUnlessCrossed(outcome, why)
+	} else {
+		id.manager.report(id.call(id.handshake()), outcome, why)
+	}
 	return why
 }
 

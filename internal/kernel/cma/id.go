@@ -52,8 +52,8 @@ type ID struct {
 	// CloseIfAbandoned, if set, closes the ID should its owner have gone unnoticed. It is
 	// called when somebody else wants the ID's port.
 	CloseIfAbandoned func()
-	// Dying is that of the ibcore.Call for each of the ID's calls and events.
-	Dying func() bool
+	// Caller is the process that used it last.
+	Caller ibcore.Caller
 
 	manager *Manager
 	serial  uint64
@@ -69,11 +69,13 @@ type ID struct {
 	hasRoute    bool
 	stopResolve context.CancelFunc
 
-	conn     *ibcm.Conn
-	qpn      roce.QPN
-	refusal  *diag.Failure // why a listener of this fabric turned the request down
-	passive  bool
-	answered bool // a passive ID has accepted or rejected
+	conn      *ibcm.Conn
+	qpn       roce.QPN
+	refusal   *diag.Failure // why a listener of this fabric turned the request down
+	refusedBy int           // the process that did so, with rdma_reject or by destroying its ID
+	requester pairing       // of a passive ID
+	passive   bool
+	answered  bool // a passive ID has accepted or rejected
 
 	backlog   int
 	unclaimed []*ID // a listener's requests
@@ -140,7 +142,7 @@ func (id *ID) Datagram() bool { return id.qpType == qp.UD }
 func (id *ID) Path() (path cm.Path, complete bool) { return id.path, id.hasRoute }
 
 func (id *ID) call(verb string) ibcore.Call {
-	call := ibcore.Call{Verb: verb, PID: id.PID, QPN: id.qpn, CM: true, Dying: id.Dying}
+	call := ibcore.Call{Verb: verb, PID: id.PID, QPN: id.qpn, CM: true, Caller: id.Caller}
 	if id.port != nil {
 		call.Device = id.port.Name
 	}
@@ -195,6 +197,7 @@ func (id *ID) release(final state) {
 	}
 	if id.state == listening {
 		id.manager.listening = sliceutil.Without(id.manager.listening, id)
+		id.manager.reportHeld(id.PID)
 	}
 	id.state = final
 	if id.stopResolve != nil {
@@ -206,6 +209,8 @@ func (id *ID) release(final state) {
 	}
 	if id.conn != nil {
 		id.stopDialing()
+		id.forgetQP()
+		id.forgetRequester()
 		id.conn.Close()
 	}
 }

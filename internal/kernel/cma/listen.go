@@ -36,6 +36,9 @@ func (id *ID) Listen(backlog int) error {
 		if err != nil {
 			return err
 		}
+		if !id.manager.isBareLoopback(id.local.Addr()) {
+			id.attachLate()
+		}
 		if backlog <= 0 || backlog > MaxBacklog {
 			backlog = MaxBacklog
 		}
@@ -124,7 +127,7 @@ func (r *request) refuse(reason cm.RejectReason, why *diag.Failure) {
 
 func (id *ID) listensFor(r *request) bool {
 	return id.state == listening && (id.port == nil || id.port == r.port) &&
-		covers(id.local.Addr(), id.options.v6Only, r.to.Addr())
+		covers(id.manager.listenAddr(id.local.Addr()), id.options.v6Only, r.to.Addr())
 }
 
 // offer makes an ID of a request, if the listener has room for it.
@@ -152,6 +155,7 @@ func (id *ID) offer(r *request) {
 		child.conn, child.path, child.hasRoute = r.Conn, r.Path(), true
 		r.Handle = child.handleConnEvent
 		child.tellRequester(nil) // it may have found the backlog full before
+		child.noteRequester()
 		id.unclaimed = append(id.unclaimed, child)
 
 		params := req.Params

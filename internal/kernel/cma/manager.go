@@ -40,14 +40,20 @@ type Manager struct {
 	holders   map[cm.ServiceID][]*ID
 	early     map[cm.ServiceID][]*request // those that came before their listener
 	dialing   map[uint64]*ID              // by the transaction ID of their request
+	byQP      map[qpKey]*ID               // those that have connected or accepted
+
+	requests map[pairing]int          // how many passive IDs a process has from a peer
+	held     map[int][]*heldRejection // by PID
 }
 
-// New serves the devices that core has.
+// New serves the devices that core has, once that has its Diagnoser.
 func New(core *ibcore.Core, random *rand.Rand) *Manager {
 	m := &Manager{
 		core: core, rand: random, ids: map[uint64]*ID{}, dialing: map[uint64]*ID{},
 		holders: map[cm.ServiceID][]*ID{}, early: map[cm.ServiceID][]*request{},
+		byQP: map[qpKey]*ID{}, requests: map[pairing]int{}, held: map[int][]*heldRejection{},
 	}
+	core.Diagnoser = termsDiagnoser{core.Diagnoser, m}
 	for _, d := range core.Devices() {
 		p := &port{Device: d, manager: m}
 		p.agent = ibcm.NewAgent(p, &core.Timers, random, p.incoming)

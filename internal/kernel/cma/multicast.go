@@ -4,6 +4,7 @@ import (
 	"net/netip"
 
 	"github.com/rxed/rxed/cm"
+	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/roce"
 )
 
@@ -11,6 +12,7 @@ import (
 // administrator to ask: membership comes with attaching a QP, and goes with it.
 func (id *ID) Join(group netip.Addr) (e Event, err error) {
 	err = id.do("rdma_join_multicast", func() error {
+		id.attachLate()
 		switch {
 		case id.port == nil:
 			return id.outOfOrder("has a device, from rdma_bind_addr or rdma_resolve_addr")
@@ -21,7 +23,8 @@ func (id *ID) Join(group netip.Addr) (e Event, err error) {
 			return errBadArgument.Because("%v is not a multicast address", group)
 		}
 		path := cm.Path{
-			Src: id.path.Src, Dst: roce.GIDFromAddr(group), HopLimit: defaultHopLimit, TrafficClass: id.options.tos,
+			Src: id.path.Src, Dst: roce.GIDFromAddr(group), HopLimit: ibcore.DefaultHopLimit,
+			TrafficClass: id.options.tos,
 		}
 		address, why := id.port.address(path)
 		if why != nil {

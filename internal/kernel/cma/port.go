@@ -35,7 +35,7 @@ func (p *port) Send(path cm.Path, mad []byte) {
 func (p *port) receive(packet *roce.Packet) {
 	back := cm.Path{
 		Src: packet.Dst, Dst: packet.Src, PKey: packet.PKey, MTU: p.MTU,
-		TrafficClass: packet.TrafficClass, HopLimit: defaultHopLimit, FlowLabel: packet.FlowLabel,
+		TrafficClass: packet.TrafficClass, HopLimit: ibcore.DefaultHopLimit, FlowLabel: packet.FlowLabel,
 	}
 	p.agent.Receive(back, packet.Payload)
 }

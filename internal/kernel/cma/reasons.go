@@ -18,6 +18,16 @@ var (
 	errAddressGone = &diag.Reason{Name: "cm_address_removed", Errno: syscall.ENODEV}
 	errRemoved     = &diag.Reason{Name: "cm_device_removed", Errno: syscall.ENXIO, Routine: true}
 
+	// Linux gives this errno where either address is a wildcard or a loopback one.
+	errWildcardTaken  = &diag.Reason{Name: errPortTaken.Name, Errno: syscall.EADDRNOTAVAIL}
+	errPrivilegedPort = &diag.Reason{
+		Name: "cm_privileged_port", Errno: syscall.EACCES, Fix: "choose a port from 1024 up",
+	}
+	errLoopback = &diag.Reason{
+		Name: "cm_loopback_address", Errno: syscall.ENODEV,
+		Fix: "use the device's own address, also to reach the same host",
+	}
+
 	// Libraries find RDMA interfaces by binding to port 0 of every address.
 	errProbed = &diag.Reason{Name: "cm_address_probed", Errno: syscall.EADDRNOTAVAIL, Routine: true}
 	// Clean-up code disconnects whatever it has.
@@ -51,6 +61,7 @@ var (
 	}
 	errUnanswered = &diag.Reason{Name: "cm_request_abandoned", Errno: syscall.ECONNREFUSED}
 	errRejected   = &diag.Reason{Name: "cm_rejected", Errno: syscall.ECONNREFUSED}
+	errCrossed    = &diag.Reason{Name: "cm_requests_crossed", Errno: syscall.ECONNREFUSED, Routine: true}
 	errWithdrawn  = &diag.Reason{Name: "cm_request_withdrawn", Errno: syscall.ECONNREFUSED, Routine: true}
 	errTimeout    = &diag.Reason{Name: "cm_timeout", Errno: syscall.ETIMEDOUT}
 	errNoDREP     = &diag.Reason{

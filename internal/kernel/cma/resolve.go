@@ -13,7 +13,6 @@ import (
 
 // What Linux puts in a path on a ConnectX-5.
 const (
-	defaultHopLimit                = 64
 	defaultAckTimeout roce.Timeout = 18
 	rate100Gbps                    = 16
 )
@@ -48,6 +47,7 @@ func (id *ID) ResolveAddr(src, dst netip.AddrPort, timeout time.Duration) error 
 		if dst.Addr().IsUnspecified() {
 			dst = netip.AddrPortFrom(loopback, dst.Port())
 		}
+		id.attachLate()
 		id.state, id.peer = resolving, dst
 		id.resolve(timeout)
 		return nil
@@ -136,8 +136,12 @@ func (id *ID) ResolveRoute() error {
 		if id.state != addrResolved {
 			return id.outOfOrder("has just resolved an address")
 		}
+		if why := id.whyNoRoute(); why != nil {
+			return why
+		}
 		path := cm.Path{
-			MTU: id.port.MTU, TrafficClass: id.options.tos, HopLimit: defaultHopLimit, AckTimeout: defaultAckTimeout,
+			MTU: id.port.MTU, TrafficClass: id.options.tos, AckTimeout: defaultAckTimeout,
+			HopLimit: id.manager.core.HopLimit(id.path.Dst),
 			// As on Linux, the ports spread connections over a network's paths.
 			FlowLabel: (uint32(id.local.Port())*31 + uint32(id.peer.Port())) & roce.MaxFlowLabel,
 		}
@@ -155,6 +159,8 @@ func (id *ID) SetPath(path cm.Path) error {
 		switch {
 		case id.state != addrResolved:
 			return id.outOfOrder("has just resolved an address")
+		case id.whyNoRoute() != nil:
+			return id.whyNoRoute()
 		case !path.MTU.Valid() || path.MTU > id.port.MTU:
 			return errBadArgument.Because(
 				"the path's MTU is %v, and must be from 256 to the port's active_mtu of %v", path.MTU, id.port.MTU)

@@ -47,14 +47,10 @@ func (c *Conn) receiveDREQ(m *cm.Message) {
 
 func (c *Conn) receiveREJ(m *cm.Message) {
 	switch c.state {
-	case reqSent, reqReceived, repSent, repReceived:
+	// In the last two, the peer gave up between its REP and our RTU.
+	case reqSent, reqReceived, repSent, repReceived, established, dreqSent:
 		c.enter(closed)
 		c.notify(Rejected, m)
-	case established, dreqSent:
-		// The peer went away between its REP and our RTU. To the owner, who has
-		// been told of a connection, that is a disconnection.
-		c.enterTimeWait()
-		c.notify(Disconnected, m)
 	default:
 		c.ignore(m)
 	}

@@ -120,6 +120,9 @@ func (c *Conn) sidrReply(status cm.SIDRStatus, p cm.Params) *cm.Message {
 
 // Reject refuses a request or a REP, or takes back a REP of ours.
 func (c *Conn) Reject(reason cm.RejectReason, privateData []byte) error {
+	if c.state == closed {
+		return errNothingToReject.Because("%v has already withdrawn its request, or given up", c.peer)
+	}
 	if !c.state.halfOpen() && c.state != repReceived {
 		return c.WrongState()
 	}

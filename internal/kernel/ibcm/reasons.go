@@ -26,4 +26,6 @@ var (
 	ErrPrivateData = &diag.Reason{Name: "cm_private_data_too_long", Errno: syscall.EINVAL}
 	// ErrPeerGone is for an answer that lost a race with the peer's giving up.
 	ErrPeerGone = &diag.Reason{Name: "cm_peer_gave_up", Errno: syscall.EINVAL}
+	// A rejection that loses that race has what it wanted all the same.
+	errNothingToReject = &diag.Reason{Name: ErrPeerGone.Name, Errno: syscall.EINVAL, Routine: true}
 )

@@ -59,7 +59,7 @@ func (d *Device) Addresses() []Address {
 
 // AddAddress puts an address in the first free pair of entries.
 func (d *Device) AddAddress(a Address) error {
-	if err := d.core.checkNewAddress(a.GID, d.Addresses()); err != nil {
+	if err := d.core.checkNewAddress(a.GID, d.Addresses(), len(d.holes)); err != nil {
 		return err
 	}
 	d.addAddress(a)
@@ -67,22 +67,24 @@ func (d *Device) AddAddress(a Address) error {
 }
 
 // checkNewAddress finds out whether gid can join the addresses of a device.
-func (k *Core) checkNewAddress(gid roce.GID, own []Address) error {
+func (k *Core) checkNewAddress(gid roce.GID, own []Address, holes int) error {
 	switch {
 	case gid.Addr().IsUnspecified() || gid.IsMulticast():
 		return nic.ErrBadConfig.Because("%v cannot be a device's address", gid)
 	case k.CardAt(gid) != nil || slices.ContainsFunc(own, func(a Address) bool { return a.GID == gid }):
 		return nic.ErrBadConfig.Because("the fabric has the address %v already", gid)
-	case len(own) == nic.MaxGIDs/2:
+	case len(own)+holes >= nic.MaxGIDs/2:
 		return nic.ErrBadConfig.Because("the GID table is full, with %d addresses", len(own))
 	}
 	return nil
 }
 
 func (d *Device) addAddress(a Address) {
-	pair := slices.Index(d.addresses, Address{})
-	if pair < 0 {
-		pair = len(d.addresses)
+	pair := 0
+	for pair < len(d.addresses) && d.addresses[pair] != (Address{}) || slices.Contains(d.holes, pair) {
+		pair++
+	}
+	for len(d.addresses) <= pair {
 		d.addresses = append(d.addresses, Address{})
 	}
 	d.setAddress(pair, a)
@@ -118,6 +120,13 @@ func (d *Device) checkAddress(a *qp.Address) error {
 		return failure
 	}
 	return nil
+}
+
+// isRouted reports whether Linux asks its IP stack for the way to a. It does not for a group,
+// nor on RoCE v1 for a link-local GID, which has the peer's MAC address in it.
+func (d *Device) isRouted(a *qp.Address) bool {
+	source, _ := d.GID(int(a.GIDIndex))
+	return !a.GID.IsMulticast() && (source.V2 || a.GID.Is4() || !a.GID.Addr().IsLinkLocalUnicast())
 }
 
 // Resolve checks a and waits for its neighbour, as Linux does before it makes an

@@ -18,6 +18,9 @@ import (
 	"github.com/rxed/rxed/roce"
 )
 
+// DefaultHopLimit is what Linux gives a route unless it is told otherwise.
+const DefaultHopLimit = 64
+
 // Config is what is fixed when a Core is made.
 type Config struct {
 	// TimeScale and Virtual are the fabric's.
@@ -25,6 +28,8 @@ type Config struct {
 	Virtual   bool
 	// Memlock is how many bytes each process may pin, or 0 for any number.
 	Memlock uint64
+	// Strict refuses all that Linux or a card does, also where rxed could go on.
+	Strict bool
 }
 
 // Core is the kernel of one host, and the fabric that its devices are on.
@@ -33,7 +38,12 @@ type Core struct {
 
 	// InjectErrno, if set, sees each verb before it runs, and may refuse it.
 	InjectErrno func(Call) error
+	// HopLimit returns that of the host's route to an address.
+	HopLimit func(dst roce.GID) uint8
+	// Strict is the Config's. It needs no lock.
+	Strict bool
 
+	current Call // the one that Execute is running
 	devices []*Device
 	memlock uint64
 	pinned  map[int]uint64 // bytes, by PID
@@ -42,7 +52,10 @@ type Core struct {
 // New returns a kernel with no devices, on a fabric that has yet to be started.
 func New(config Config) *Core {
 	f := fabric.New(fabric.Config{TimeScale: config.TimeScale, Virtual: config.Virtual})
-	return &Core{Fabric: f, memlock: config.Memlock, pinned: map[int]uint64{}}
+	return &Core{
+		Fabric: f, HopLimit: func(roce.GID) uint8 { return DefaultHopLimit }, Strict: config.Strict,
+		memlock: config.Memlock, pinned: map[int]uint64{},
+	}
 }
 
 // Devices returns the devices in the order in which they were added.

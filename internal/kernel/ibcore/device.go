@@ -12,7 +12,9 @@ type DeviceConfig struct {
 	// Addresses each fill two entries of the GID table, in order. The first is
 	// the link-local one, and the second the device's own.
 	Addresses []Address
-	MTU       roce.MTU
+	// Holes are the pairs of entries that stay empty, each once: 0 stands for entries 0 and 1.
+	Holes []int
+	MTU   roce.MTU
 	// PKeys is the partition table; empty means the default partition alone.
 	PKeys []roce.PKey
 }
@@ -24,6 +26,7 @@ type Device struct {
 	core      *Core
 	owner     nic.Owner // of what the kernel makes for several contexts to share
 	addresses []Address // a zero GID marks a gap
+	holes     []int
 	contexts  []*Context
 	openings  uint32
 	domains   map[FileID]*domain
@@ -35,7 +38,7 @@ type Device struct {
 // AddDevice adds a card to the fabric, and drives it.
 func (k *Core) AddDevice(config DeviceConfig) (*Device, error) {
 	for i, a := range config.Addresses {
-		if err := k.checkNewAddress(a.GID, config.Addresses[:i]); err != nil {
+		if err := k.checkNewAddress(a.GID, config.Addresses[:i], len(config.Holes)); err != nil {
 			return nil, err
 		}
 	}
@@ -43,8 +46,11 @@ func (k *Core) AddDevice(config DeviceConfig) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Device{Card: card, core: k, domains: map[FileID]*domain{}}
+	d := &Device{Card: card, core: k, holes: config.Holes, domains: map[FileID]*domain{}}
 	card.Events = sinkFor(d.dispatch)
+	if k.Strict {
+		card.Filtered = d.isOtherVersion
+	}
 	k.devices = append(k.devices, d)
 	for _, a := range config.Addresses {
 		d.addAddress(a)

@@ -1,10 +1,12 @@
 package ibcore
 
 import (
+	"math/bits"
 	"syscall"
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/nic"
+	"github.com/rxed/rxed/internal/nic/transport"
 	"github.com/rxed/rxed/qp"
 )
 
@@ -35,7 +37,28 @@ func (q *QP) Modify(attr *qp.Attr, mask qp.Mask) error {
 			return err
 		}
 	}
-	return q.QP.Modify(to, attr, mask)
+	if err := q.ctx.Device.core.tolerate(q.whyLinuxRefuses(to, attr, mask)); err != nil {
+		return err
+	}
+	return q.QP.Modify(to, q.forCard(*attr, mask), mask)
+}
+
+// forCard returns the attributes as Linux passes them on.
+func (q *QP) forCard(attr qp.Attr, mask qp.Mask) *qp.Attr {
+	attr.InitiatorDepth, attr.ResponderDepth = roundDepth(attr.InitiatorDepth), roundDepth(attr.ResponderDepth)
+	if d := q.ctx.Device; mask&qp.AttrAddress != 0 && hasOnePeer(q.Type) && d.isRouted(&attr.Address) {
+		attr.Address.HopLimit = d.core.HopLimit(attr.Address.GID)
+	}
+	return &attr
+}
+
+// roundDepth rounds a number of READs up to a power of two, since a card keeps only its
+// logarithm. It leaves 0, which takes away the right to read, and what the card will refuse.
+func roundDepth(n uint8) uint8 {
+	if n == 0 || n > transport.MaxDepth {
+		return n
+	}
+	return 1 << bits.Len8(n-1)
 }
 
 func checkMask(t qp.Type, from, to qp.State, mask qp.Mask) error {
@@ -53,5 +76,12 @@ func checkMask(t qp.Type, from, to qp.State, mask qp.Mask) error {
 // Query returns the attributes as ibv_query_qp does.
 func (q *QP) Query() qp.Attr {
 	q.catchUp()
-	return q.QP.Query()
+	attr := q.QP.Query()
+	if hasOnePeer(q.Type) && q.Type.Reliable() && attr.State >= qp.RTR {
+		if attr.ResponderDepth == 0 {
+			attr.Access &= qp.RemoteWrite
+		}
+		attr.InitiatorDepth, attr.ResponderDepth = max(attr.InitiatorDepth, 1), max(attr.ResponderDepth, 1)
+	}
+	return attr
 }

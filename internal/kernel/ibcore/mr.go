@@ -25,6 +25,8 @@ type Region struct {
 	DM *DM
 	// PinError is what came of faulting its pages in, which is done without the lock.
 	PinError error
+	// DiskFile is the path of a file on a disk whose pages it shares, if there is one.
+	DiskFile string
 }
 
 // MR is a memory region.
@@ -112,6 +114,9 @@ func (c *Context) checkRegion(r *Region, unpinned uint64) error {
 		return nic.ErrNotPinnable.Because("some of the %d bytes at %#x are %v", r.Len, r.Addr, err)
 	case r.PinError != nil:
 		return errNoPages.Because("some of the %d bytes at %#x are %v", r.Len, r.Addr, r.PinError)
+	case r.DiskFile != "" && r.Access&writable != 0:
+		return c.Device.core.tolerate(errDiskFile.Because("the %d bytes at %#x include a shared mapping of %q; "+
+			"since 6.5, Linux will not let a card write to pages that belong to a disk", r.Len, r.Addr, r.DiskFile))
 	}
 	return nil
 }

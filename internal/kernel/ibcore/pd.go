@@ -40,6 +40,9 @@ func (pd *PD) CreateAH(a qp.Address) (*AH, error) {
 	if d.addressHandles == nic.MaxAHs {
 		return nil, nic.ErrTooMany.Because("%s has %d address handles, its limit", d.Name, nic.MaxAHs)
 	}
+	if err := d.core.tolerate(d.whyUnreachable(&a)); err != nil {
+		return nil, err
+	}
 	d.addressHandles++
 	ah := &AH{Address: a}
 	c.adopt(ah, kindAH, c.owner.Track(ah, pd.PD))

@@ -47,9 +47,13 @@ func pagesOf(addr, n uint64) uint64 {
 // unpinned some.
 func (c *Context) checkMemlock(more, unpinned uint64) error {
 	k := c.Device.core
-	if has := k.pinned[c.PID] - unpinned; k.memlock != 0 && has+more > k.memlock {
+	limit, limited := k.memlock, k.memlock != 0
+	if k.Strict && !limited && more > 0 {
+		limit, limited = k.current.Caller.memlockLimit()
+	}
+	if has := k.pinned[c.PID] - unpinned; limited && has+more > limit {
 		return errMemlock.Because("%s has %d bytes pinned, and %d more would pass RLIMIT_MEMLOCK, which is %d",
-			diag.Whose(c.PID), has, more, k.memlock)
+			diag.Whose(c.PID), has, more, limit)
 	}
 	return nil
 }

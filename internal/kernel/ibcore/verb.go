@@ -21,8 +21,7 @@ type Call struct {
 	PID    int
 	QPN    roce.QPN // 0 where no QP is concerned
 	CM     bool     // it is a call of rdma_cm
-	// Dying, if set, reports whether the calling process is ending.
-	Dying func() bool
+	Caller Caller
 }
 
 // Execute runs a verb where traces and fault rules see it, and reports its
@@ -39,11 +38,17 @@ func (k *Core) Execute(call Call, run func() error) (err error) {
 		err = k.InjectErrno(call)
 	}
 	if err == nil {
+		outer := k.current
+		k.current = call
 		err = run()
+		k.current = outer
 	}
 	k.ReportRefusal(call, err)
 	return err
 }
+
+// Current returns the call that Execute is running.
+func (k *Core) Current() Call { return k.current }
 
 // ReportRefusal publishes the failure of a call, if err is a *diag.Failure.
 func (k *Core) ReportRefusal(call Call, err error) {
@@ -55,7 +60,7 @@ func (k *Core) ReportRefusal(call Call, err error) {
 // Report publishes what went wrong with a call. A process that is ending loses its memory
 // and its files one by one, and what that does to its last calls is no fault of its own.
 func (k *Core) Report(call Call, kind diag.Kind, outcome string, why *diag.Failure) {
-	if !why.Reason.Routine && call.Dying != nil && call.Dying() {
+	if !why.Reason.Routine && call.Caller.Dying != nil && call.Caller.Dying() {
 		reason := errCallerGone
 		if call.CM {
 			reason = errCMCallerGone

@@ -21,6 +21,13 @@ func (r *request) bind(handle uint32, sockaddr []byte) error {
 		if err != nil {
 			return err
 		}
+		ip := addr.Addr()
+		if ip.Unmap().Is6() && ip.IsLinkLocalUnicast() && codec.Decode[abi.SockaddrIn6](sockaddr).ScopeID == 0 {
+			if err := r.tolerate(errNoScope.Because(
+				"%v is link-local, and names no interface", ip)); err != nil {
+				return err
+			}
+		}
 		return id.Bind(addr)
 	})
 }
@@ -52,7 +59,14 @@ func (r *request) resolve(handle uint32, from, to []byte, timeoutMS uint32) erro
 }
 
 func resolveRoute(r *request, cmd *abi.CMResolveRouteCmd) error {
-	return r.withID(cmd.ID, func(id *cmID) error { return id.ResolveRoute() })
+	return r.withID(cmd.ID, func(id *cmID) error {
+		if cmd.TimeoutMS == 0 {
+			if err := r.tolerate(errNoTimeout.Because("timeout_ms is 0")); err != nil {
+				return err
+			}
+		}
+		return id.ResolveRoute()
+	})
 }
 
 func (r *request) parseSockaddr(b []byte) (netip.AddrPort, error) {

@@ -12,6 +12,9 @@ import (
 // A channel is one opening of the node: an rdma_event_channel.
 type channel struct {
 	*driver
+	opener           opener
+	warnedOfStranger bool
+
 	pipe   *eventPipe
 	ids    map[uint32]*cmID
 	groups map[uint32]*group

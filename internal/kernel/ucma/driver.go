@@ -31,6 +31,13 @@ var (
 	errUnsupported = &diag.Reason{Name: "cm_unsupported", Errno: syscall.ENOSYS, Routine: true}
 	errNoSuchID    = &diag.Reason{Name: "cm_no_such_id", Errno: syscall.ENOENT}
 	errTooMany     = &diag.Reason{Name: "cm_channel_full", Errno: syscall.ENOMEM}
+	errNoTimeout   = &diag.Reason{
+		Name: "cm_zero_timeout", Errno: syscall.EINVAL, Fix: "give it a timeout, such as 2000",
+	}
+	errNoScope = &diag.Reason{
+		Name: "cm_no_scope_id", Errno: syscall.EINVAL,
+		Fix: "set sin6_scope_id to the interface's index, as fe80::1%eth0 does",
+	}
 	// librdmacm tries AF_IB as it starts, and does without.
 	errFamily = &diag.Reason{Name: "cm_address_family", Errno: syscall.EAFNOSUPPORT, Routine: true}
 )
@@ -48,13 +55,13 @@ func NewDriver(m *cma.Manager) task.Driver {
 	return &driver{manager: m, core: m.Core(), channels: map[task.FileID]*channel{}}
 }
 
-func (d *driver) Open(*task.Process) (task.File, *os.File, error) {
+func (d *driver) Open(proc *task.Process) (task.File, *os.File, error) {
 	p, theirs, err := newEventPipe()
 	if err != nil {
 		return nil, nil, err
 	}
 	c := &channel{
-		driver: d, pipe: p, ids: map[uint32]*cmID{}, groups: map[uint32]*group{},
+		driver: d, opener: openerOf(proc), pipe: p, ids: map[uint32]*cmID{}, groups: map[uint32]*group{},
 		released: make(chan struct{}),
 	}
 	d.core.Lock()

@@ -30,7 +30,7 @@ func (c *channel) Call(ctx context.Context, p *task.Process, call task.Call) tas
 		return task.Result{Errno: syscall.ENOTTY}
 	}
 	r := &request{channel: c, ctx: ctx, proc: p, fd: call.FD, verb: "a write to rdma_cm"}
-	malformed := r.read(call.Addr, call.Len)
+	malformed, stranger := r.read(call.Addr, call.Len), c.opener.compare(p)
 
 	c.core.Lock()
 	defer c.core.Unlock()
@@ -46,7 +46,9 @@ func (c *channel) Call(ctx context.Context, p *task.Process, call task.Call) tas
 		err = r.refuse(errUnsupported.Because("rdma_cm has no command %d", r.header.Cmd))
 	default:
 		r.verb = command.verb
-		err = command.run(r)
+		if err = r.tolerateStranger(stranger); err == nil {
+			err = command.run(r)
+		}
 	}
 	if err != nil {
 		return task.Result{Errno: diag.Errno(err)}
@@ -83,7 +85,19 @@ func (r *request) refuse(why *diag.Failure) error {
 }
 
 func (r *request) call() ibcore.Call {
-	return ibcore.Call{Verb: r.verb, PID: r.proc.PID, CM: true, Dying: r.proc.Gone}
+	return ibcore.Call{Verb: r.verb, PID: r.proc.PID, CM: true, Caller: r.caller()}
+}
+
+func (r *request) caller() ibcore.Caller {
+	return ibcore.Caller{Dying: r.proc.Gone, ReadProcFile: r.proc.Mem.ReadProcFile}
+}
+
+// tolerate is ibcore.Core.Tolerate, for a failure that is found here.
+func (r *request) tolerate(why *diag.Failure) error {
+	if r.core.Tolerate(r.call(), why) != nil {
+		return r.refuse(why)
+	}
+	return nil
 }
 
 // reply stores as much of a response as the library has room for.
@@ -113,6 +127,6 @@ func (r *request) withIDOf(c *channel, handle uint32, run func(*cmID) error) err
 	if id == nil {
 		return r.refuse(errNoSuchID.Because("the channel has no ID %d", handle))
 	}
-	id.PID, id.Dying = r.proc.PID, r.proc.Gone // a server may have forked
+	id.PID, id.Caller = r.proc.PID, r.caller() // a server may have forked
 	return run(id)
 }

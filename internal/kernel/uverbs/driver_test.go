@@ -66,7 +66,7 @@ func TestRefusals(t *testing.T) {
 			destroyOf(abi.ObjectQP, abi.MethodDestroyQP, cqHandle), syscall.EINVAL, "qp has the handle 2", false,
 		},
 		"handle of 33 bits": {
-			destroyOf(abi.ObjectQP, abi.MethodDestroyQP, 1<<32|qpHandle), syscall.EINVAL, "qp has the handle", false,
+			destroyOf(abi.ObjectQP, abi.MethodDestroyQP, 1<<32|qpHandle), syscall.ENOENT, "qp has the handle", false,
 		},
 		"in use": {
 			destroyOf(abi.ObjectCQ, abi.MethodDestroyCQ, cqHandle), syscall.EBUSY, "QP 0x101", false,

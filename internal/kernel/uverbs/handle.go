@@ -13,6 +13,8 @@ var errBadHandle = &diag.Reason{
 	Fix: "use an object only with the context that made it, and only until it is destroyed",
 }
 
+var errNoHandle = &diag.Reason{Name: errBadHandle.Name, Errno: syscall.ENOENT, Fix: errBadHandle.Fix}
+
 // A handle names an object within one file, so no client can name another's.
 // They count up, which keeps a stale one from naming a newer object.
 type handle uint32
@@ -51,8 +53,10 @@ func (f *file) remove(h handle) (response any, err error) {
 // lookup returns the object of a handle, which the program gave as field.
 func lookup[T any, H uint32 | uint64](r *request, field string, h H) T {
 	o, ok := r.objects[handle(h)].(T)
-	if !ok || H(handle(h)) != h {
-		r.fail(errBadHandle.Because("%s has the handle %d, and this context has no such object", field, h))
+	if r.objects[handle(h)] == nil || H(handle(h)) != h {
+		r.fail(errNoHandle.Because("%s has the handle %d, and this context has no such object", field, h))
+	} else if !ok {
+		r.fail(errBadHandle.Because("%s has the handle %d, which in this context is of another type", field, h))
 	} else if q, ok := any(o).(*queuePair); ok {
 		r.qpn = q.Number
 	}

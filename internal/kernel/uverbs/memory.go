@@ -83,6 +83,7 @@ func (r *request) populate(memory *ibcore.Region) {
 	r.mu.Unlock()
 	defer r.mu.Lock()
 	memory.PinError = r.proc.Mem.Populate(memory.Addr, memory.Len)
+	memory.DiskFile = r.proc.Mem.DiskFile(memory.Addr, memory.Len)
 }
 
 func registerMR(r *request) error {
@@ -94,6 +95,24 @@ func registerMR(r *request) error {
 	return r.do(func() error {
 		h, key, err := r.register(pd, memory)
 		r.output(abi.CoreOut, abi.RegMRResp{MRHandle: uint32(h), LKey: key, RKey: key})
+		return err
+	})
+}
+
+// registerMREx is the same as registerMR, as a method and not a command.
+func registerMREx(r *request) error {
+	if r.has(abi.RegMRFD) || r.has(abi.RegMRDMAHandle) {
+		return r.refuse(errUnsupported.Because("rxed has no dma-buf memory, and no DMA handles"))
+	}
+	memory := r.userRegion(r.number(abi.RegMRAddr), r.number(abi.RegMRLength), r.number(abi.RegMRIOVA))
+	memory.Access = access(uint32(r.number(abi.RegMRAccess)))
+	r.populate(&memory)
+	pd := object[*ibcore.PD](r, "pd", abi.RegMRPD)
+	return r.do(func() error {
+		h, key, err := r.register(pd, memory)
+		r.outputHandle(abi.RegMRHandle, h)
+		r.output(abi.RegMRLKey, key)
+		r.output(abi.RegMRRKey, key)
 		return err
 	})
 }

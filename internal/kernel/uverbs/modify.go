@@ -1,11 +1,16 @@
 package uverbs
 
 import (
+	"syscall"
+
+	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/abi"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/qp"
 	"github.com/rxed/rxed/roce"
 )
+
+var errUnknownMask = &diag.Reason{Name: "bad_attr_mask", Errno: syscall.EOPNOTSUPP}
 
 // irrelevant holds the attributes of the half that an XRC QP lacks. Linux drops
 // them, so that a program can treat both halves like RC.
@@ -26,8 +31,11 @@ func modifyQP(r *request) error {
 		MinRNRTimer:    roce.RNRTimer(cmd.MinRNRTimer),
 		InitiatorDepth: cmd.MaxRdAtomic, ResponderDepth: cmd.MaxDestRdAtomic,
 	}
+	const standard = qp.AttrDestQP<<1 - 1
 	if mask&abi.QPRateLimit != 0 {
 		r.fail(errUnsupported.Because("rxed has no packet pacing"))
+	} else if mask&^standard != 0 {
+		r.fail(errUnknownMask.Because("attr_mask has the bits %#x, which name no attribute", uint32(mask&^standard)))
 	}
 	switch named, _ := r.objects[handle(cmd.QPHandle)].(*queuePair); {
 	case mask&qp.AttrAddress == 0:

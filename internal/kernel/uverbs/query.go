@@ -104,6 +104,15 @@ func queryPort(r *request) error {
 	})
 }
 
+func queryPortSpeed(r *request) error {
+	const speed uint64 = 1000 // in units of 100 Mbit/s: four lanes of EDR
+	r.checkPort("port_num", r.number(abi.PortSpeedPort))
+	return r.do(func() error {
+		r.output(abi.PortSpeedOut, speed)
+		return nil
+	})
+}
+
 // queryMlx5Port has no field to mark valid: they all describe an embedded switch.
 func queryMlx5Port(r *request) error {
 	r.checkPort("port_num", r.number(abi.Mlx5QueryPortNum))

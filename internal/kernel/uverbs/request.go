@@ -53,7 +53,7 @@ func (r *request) device() *ibcore.Device { return r.driver.device }
 
 func (r *request) call() ibcore.Call {
 	call := r.owner.Call(r.verb, r.qpn)
-	call.Dying = r.proc.Gone
+	call.Caller = ibcore.Caller{Dying: r.proc.Gone, ReadProcFile: r.proc.Mem.ReadProcFile}
 	return call
 }
 

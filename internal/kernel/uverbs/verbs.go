@@ -61,6 +61,9 @@ var methods = map[method]verb{
 	{abi.ObjectQP, abi.MethodCreateQP}:   {"ibv_create_qp", createQP, abi.CreateQPNumber, abi.DriverOut},
 	{abi.ObjectSRQ, abi.MethodCreateSRQ}: {"ibv_create_srq", createSRQ, abi.CreateSRQNumber, abi.DriverOut},
 
+	{abi.ObjectDevice, abi.MethodQueryPortSpeed}: {"ibv_query_port_speed", queryPortSpeed, abi.PortSpeedOut, 0},
+	{abi.ObjectMR, abi.MethodRegMR}:              {"ibv_reg_mr", registerMREx, abi.RegMRRKey, 0},
+
 	{abi.ObjectPD, abi.MethodDestroyPD}:     destructor[*ibcore.PD]("ibv_dealloc_pd", "pd"),
 	{abi.ObjectMR, abi.MethodDestroyMR}:     destructor[*region]("ibv_dereg_mr", "mr"),
 	{abi.ObjectMW, abi.MethodDestroyMW}:     destructor[*ibcore.MW]("ibv_dealloc_mw", "mw"),

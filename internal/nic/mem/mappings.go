@@ -2,6 +2,7 @@ package mem
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"iter"
 	"math"
@@ -19,6 +20,8 @@ import (
 type mapping struct {
 	start, end         uint64
 	readable, writable bool
+	shared             bool
+	major, minor       uint32 // of the file's device
 	file               string // the start of its path, or "" for private anonymous memory
 }
 
@@ -95,7 +98,7 @@ type procmapQuery struct {
 	size, flags, addr     uint64
 	start, end, vmaFlags  uint64
 	_, _, inode           uint64 // the page size and the offset come first
-	_, _                  uint32 // the device
+	major, minor          uint32 // of the device
 	nameSize, buildIDSize uint32
 	name                  *[unix.PathMax]byte
 }
@@ -104,6 +107,7 @@ const (
 	procmapQueryIoctl = 0xc0686611
 	procmapReadable   = 1
 	procmapWritable   = 2
+	procmapShared     = 8
 )
 
 var nameBuffers = sync.Pool{New: func() any { return new([unix.PathMax]byte) }}
@@ -119,6 +123,7 @@ func queryMapping(maps *os.File, addr uint64) (mapping, unix.Errno) {
 	m := mapping{
 		start: q.start, end: q.end,
 		readable: q.vmaFlags&procmapReadable != 0, writable: q.vmaFlags&procmapWritable != 0,
+		shared: q.vmaFlags&procmapShared != 0, major: q.major, minor: q.minor,
 	}
 	if q.inode != 0 {
 		m.file = unix.ByteSliceToString(name[:q.nameSize])
@@ -129,7 +134,7 @@ func queryMapping(maps *os.File, addr uint64) (mapping, unix.Errno) {
 // scanTo returns the next mapping that ends after addr, or an empty one. It passes
 // over the lines that smaps has between them.
 func scanTo(text *bufio.Scanner, addr uint64) mapping {
-	const rights, inode, path = 0, 3, 4 // the columns after the range
+	const rights, device, inode, path = 0, 2, 3, 4 // the columns after the range
 	for text.Scan() {
 		span, rest, _ := strings.Cut(text.Text(), " ")
 		start, end, _ := strings.Cut(span, "-")
@@ -142,7 +147,8 @@ func scanTo(text *bufio.Scanner, addr uint64) mapping {
 		m.start, _ = strconv.ParseUint(start, 16, 64)
 		m.readable, m.writable = columns[rights][0] == 'r', columns[rights][1] == 'w'
 		if len(columns) > path && columns[inode] != "0" {
-			m.file = columns[path]
+			m.file, m.shared = columns[path], columns[rights][3] == 's'
+			_, _ = fmt.Sscanf(columns[device], "%x:%x", &m.major, &m.minor) // the kernel wrote it
 		}
 		return m
 	}

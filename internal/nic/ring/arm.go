@@ -14,6 +14,7 @@ import (
 type arming struct {
 	notify      func()
 	events      uint8
+	wantsAll    bool   // an arming since the last event was for all CQEs, which a later one cannot narrow
 	solicitedTo uint32 // the producer count after the last solicited or failed CQE
 	visibleTo   uint32 // the producer count at the last Notify
 	notifiedTo  uint32 // visibleTo at the last event
@@ -38,11 +39,12 @@ func (c *CQ) Notify() {
 	if c.notify == nil || !ok || arm.Sequence != c.events&3 {
 		return
 	}
+	c.wantsAll = c.wantsAll || !arm.SolicitedOnly
 	// Programs arm again before they poll, so like a ConnectX (last_notified_index)
 	// the CQ counts only what is neither polled nor covered by the last event.
 	c.visibleTo = c.produced
 	switch news := min((c.produced-arm.Consumed)&counterMask, c.produced-c.notifiedTo); {
-	case news == 0 || arm.SolicitedOnly && c.produced-c.solicitedTo >= news:
+	case news == 0 || !c.wantsAll && c.produced-c.solicitedTo >= news:
 	case int(news) >= c.count || c.period == 0:
 		c.fire()
 	case !c.moderation.Running():
@@ -53,6 +55,7 @@ func (c *CQ) Notify() {
 func (c *CQ) fire() {
 	c.moderation.Stop()
 	c.events++
+	c.wantsAll = false
 	c.notifiedTo = c.visibleTo
 	c.notify()
 }

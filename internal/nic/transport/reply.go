@@ -28,7 +28,7 @@ type reply struct {
 // checkDepth refuses a request that the QP has no right or no room to answer.
 func (r *Responder) checkDepth(needs qp.Access) *diag.Failure {
 	if why := r.checkRight(needs); why != nil {
-		return why
+		return r.qp.explain(&r.path, why)
 	}
 	serving := 0
 	for i := range r.replies {

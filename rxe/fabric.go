@@ -54,6 +54,9 @@ type Config struct {
 	// Memlock is how many bytes may be registered or used for queues, as
 	// RLIMIT_MEMLOCK is; 0 means any number.
 	Memlock uint64
+	// Strict refuses all that Linux or a ConnectX does, where rxed would otherwise warn and go on.
+	// 127.0.0.1 then has no device, and with no Memlock the process's own RLIMIT_MEMLOCK holds.
+	Strict bool
 
 	// VirtualClock stops time. The card then runs only within calls, and whenever a
 	// call waits with nothing else to do, time jumps to the next timeout. A program
@@ -85,7 +88,9 @@ func init() {
 // Open starts a fabric.
 func Open(config Config) (*Fabric, error) {
 	h, err := host.Start(host.Config{
-		Config:  ibcore.Config{TimeScale: config.TimeScale, Memlock: config.Memlock, Virtual: config.VirtualClock},
+		Config: ibcore.Config{
+			TimeScale: config.TimeScale, Memlock: config.Memlock, Virtual: config.VirtualClock, Strict: config.Strict,
+		},
 		Devices: config.Devices, MTU: config.MTU, PKeys: config.PKeys,
 		UDP: config.UDP, TAP: config.TAP, Addrs: config.Addrs,
 		Capture: config.Capture, Seed: config.Seed,

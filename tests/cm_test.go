@@ -123,6 +123,7 @@ func TestCMLoopbackReachesALinkedDevice(t *testing.T) {
 	h.AddEthernet()
 	s := h.Session("--udp", harness.HostIPv4)
 	cmRping(t, s, s, "127.0.0.1")
+	s.Run(harness.Compile(t, "testdata/loopback_bind.c"))
 }
 
 func TestCMMulticast(t *testing.T) {
@@ -185,8 +186,11 @@ func TestCMPathIsInTheIPv6Header(t *testing.T) {
 	s := harness.NewSession(t, "--pcap=path.pcap")
 	s.Run(harness.Compile(t, "testdata/cm_connect.c"), "passive_side_keeps_the_path")
 	s.Close()
-	assert.Equal(t, []string{"0x00000020,0x0abcde,9"},
-		slices.Compact(cmFields(s.Host, "path.pcap", "ipv6", "ipv6.tclass", "ipv6.flow", "ipv6.hlim")))
+	headers := func(filter string) []string {
+		return slices.Compact(cmFields(s.Host, "path.pcap", filter, "ipv6.tclass", "ipv6.flow", "ipv6.hlim"))
+	}
+	assert.Equal(t, []string{"0x00000020,0x0abcde,9"}, headers("infiniband.bth.destqp == 1"))
+	assert.Equal(t, []string{"0x00000020,0x0abcde,64"}, headers("infiniband.bth.destqp != 1"), "the route's hop limit")
 }
 
 func TestCMRecoversEachLostMessage(t *testing.T) {

@@ -46,6 +46,12 @@ func (d *deviceFlags) addTo(cmd *cobra.Command) {
 	set.Float64Var(&config.TimeScale, "time-scale", 1, "multiply transport and CM timeouts by `F`")
 	set.Func("memlock", "let each process pin `SIZE` of memory, such as 8M, as RLIMIT_MEMLOCK does (default unlimited)",
 		d.setMemlock)
+	set.BoolVar(&config.Strict, "strict", false, "refuse all that Linux or a ConnectX does, where rxed would only warn")
+	set.Func("gid-holes", "leave the entries `RANGES` of the GID table empty, such as 0-3, as in a pod",
+		func(text string) (err error) {
+			config.GIDHoles, err = host.ParseGIDHoles(text)
+			return err
+		})
 	d.set = set
 	cmd.Flags().AddFlagSet(set)
 }

@@ -46,6 +46,10 @@ func (config *Config) plan() ([]ibcore.DeviceConfig, error) {
 		return nil, err
 	}
 
+	if config.Strict && len(config.UDP) == 0 && config.TAP == "" {
+		given = withoutLoopback(given)
+	}
+
 	// With a link, each device takes one of its addresses. With none, the machine's
 	// own addresses all belong to the first device.
 	withAddress := 1
@@ -57,12 +61,12 @@ func (config *Config) plan() ([]ibcore.DeviceConfig, error) {
 		if i < withAddress {
 			own[i] = []ibcore.Address{given[i]}
 		} else {
-			own[i] = []ibcore.Address{addressOn(netip.AddrFrom4([4]byte{127, 0, 1, byte(i)}), loopback.netdev)}
+			own[i] = []ibcore.Address{privateAddress(i)}
 		}
 	}
 	for _, a := range given[withAddress:] {
 		taken := slices.ContainsFunc(slices.Concat(own...), func(b ibcore.Address) bool { return a.GID == b.GID })
-		if !taken && len(own[0]) < nic.MaxGIDs/2-1 {
+		if !taken && len(own[0]) < nic.MaxGIDs/2-1-len(config.GIDHoles) {
 			own[0] = append(own[0], a)
 		}
 	}
@@ -72,9 +76,41 @@ func (config *Config) plan() ([]ibcore.DeviceConfig, error) {
 		mac := macOf(addresses[0].GID)
 		local := addresses[0]
 		local.GID = linkLocal(mac)
-		devices[i] = ibcore.DeviceConfig{MAC: mac, Addresses: slices.Insert(addresses, 0, local)}
+		devices[i] = ibcore.DeviceConfig{
+			MAC: mac, Addresses: slices.Insert(addresses, 0, local), Holes: config.GIDHoles,
+		}
 	}
 	return devices, nil
+}
+
+// privateAddress returns the address of a device for which the machine has none.
+func privateAddress(device int) ibcore.Address {
+	return addressOn(netip.AddrFrom4([4]byte{127, 0, 1, byte(device)}), loopback.netdev)
+}
+
+// withoutLoopback takes away the addresses that no real device has. The first device
+// gets a private one if that leaves it no IPv4 address.
+func withoutLoopback(given []ibcore.Address) []ibcore.Address {
+	if given[0].GID.Addr().IsLoopback() {
+		given[0] = privateAddress(0)
+	}
+	rest := slices.DeleteFunc(given[1:], func(a ibcore.Address) bool { return a.GID.Addr().IsLoopback() })
+	return given[:1+len(rest)]
+}
+
+// udpSubnets returns the addresses of the UDP link, each with the length of its subnet.
+func (config *Config) udpSubnets() (subnets []netip.Prefix, err error) {
+	all, err := assignedAddresses()
+	for _, addr := range config.UDP {
+		addr, bits := addr.Unmap().WithZone(""), loopback.Bits()
+		if i := slices.IndexFunc(all, func(a assigned) bool { return a.Addr() == addr }); i >= 0 {
+			bits = all[i].Bits()
+		} else if !addr.IsLoopback() {
+			bits = addr.BitLen()
+		}
+		subnets = append(subnets, netip.PrefixFrom(addr, bits))
+	}
+	return subnets, err
 }
 
 func (config *Config) tapAddresses() (given []ibcore.Address) {
@@ -141,8 +177,9 @@ func assignedAddresses() (all []assigned, err error) {
 
 // macOf returns a locally administered MAC address that follows from a device's
 // IP address, so that its GUID is the same on each run and differs between hosts.
-func macOf(gid roce.GID) [6]byte {
-	sum := crc32.ChecksumIEEE(gid[:])
+func macOf(gid roce.GID) [6]byte { return macWith(crc32.ChecksumIEEE(gid[:])) }
+
+func macWith(sum uint32) [6]byte {
 	return [6]byte{0x02, 0xed, byte(sum >> 24), byte(sum >> 16), byte(sum >> 8), byte(sum)}
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/rxed/rxed/internal/kernel/cma"
 	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/kernel/sysfs"
+	"github.com/rxed/rxed/internal/netdev"
 	"github.com/rxed/rxed/internal/nic/ethernet"
 	"github.com/rxed/rxed/internal/pci"
 	"github.com/rxed/rxed/roce"
@@ -38,6 +39,8 @@ type Config struct {
 	MTU roce.MTU
 	// PKeys holds the partition table of each device that does not have the default.
 	PKeys [][]roce.PKey
+	// GIDHoles is the ibcore.DeviceConfig.Holes of every device.
+	GIDHoles []int
 
 	// UDP, or TAP and its Addrs, are the link to other hosts. Each device takes
 	// one address in turn, and the first takes any that remain.
@@ -65,7 +68,8 @@ type Host struct {
 	Functions []*pci.Function
 
 	frames     ethernet.Switch
-	capture    *capture // or nil
+	capture    *capture      // or nil
+	stack      *netdev.Stack // nil if there is no link to other hosts
 	closing    sync.Once
 	captureErr error
 }
@@ -82,15 +86,22 @@ func Start(config Config) (*Host, error) {
 	}
 	h := &Host{Core: ibcore.New(config.Config)}
 	h.Diagnoser = diagnose.New(h.Fabric)
+	h.ExplainVersions()
+	h.useRoutes(&config)
 	h.Faults = fault.New(h.Core, config.Seed)
 	link, err := h.openLink(&config, devices)
 	if err != nil {
+		h.stack.Close()
 		return nil, err
 	}
 	if err = h.Start(link); err != nil {
+		h.stack.Close()
 		return nil, errors.Join(err, h.capture.close())
 	}
 	if err = h.populate(&config, devices, link.Info().MTU); err != nil {
+		return nil, errors.Join(err, h.Close())
+	}
+	if err = h.followCarrier(&config); err != nil {
 		return nil, errors.Join(err, h.Close())
 	}
 	return h, nil
@@ -120,7 +131,7 @@ const minTimeScale, maxTimeScale = 1e-6, 1e3
 // openLink stacks the links. The capture is the card's view: what it sent, and what
 // reached it from outside. So fault rules act on the far side of it.
 func (h *Host) openLink(config *Config, devices []ibcore.DeviceConfig) (tap.Link, error) {
-	outside, err := config.openOutside(devices)
+	outside, err := h.openOutside(config, devices)
 	if err != nil {
 		return nil, err
 	}
@@ -139,18 +150,27 @@ func (h *Host) openLink(config *Config, devices []ibcore.DeviceConfig) (tap.Link
 }
 
 // openOutside returns the link to other hosts, or nil if there is none.
-func (config *Config) openOutside(devices []ibcore.DeviceConfig) (tap.Link, error) {
-	switch {
-	case len(config.UDP) > 0:
-		link, err := tap.ListenUDP(config.UDP...)
-		if err != nil {
-			return nil, err
-		}
-		return &limitedGroups{Link: link}, nil
-	case config.TAP != "":
+func (h *Host) openOutside(config *Config, devices []ibcore.DeviceConfig) (link tap.Link, err error) {
+	if len(config.UDP) == 0 && config.TAP == "" {
+		return nil, nil
+	}
+	if h.stack, err = netdev.Open(); err != nil {
+		return nil, err
+	}
+	if config.TAP != "" {
 		return tap.OpenTAP(config.TAP, slices.Concat(config.Addrs, linkLocalPrefixes(devices))...)
 	}
-	return nil, nil
+	subnets, err := config.udpSubnets()
+	if err != nil {
+		return nil, err
+	}
+	if link, err = tap.ListenUDP(config.UDP...); err != nil {
+		return nil, err
+	}
+	if config.Strict {
+		link = neighbourLink{link, h.stack}
+	}
+	return &limitedGroups{Link: withLinkLocal(link, subnets)}, nil
 }
 
 // wallClock stamps packets. A virtual clock starts at 1970, so that a replay's
@@ -200,6 +220,7 @@ func (config *Config) cmRandom(isolated bool) *rand.Rand {
 
 // Close stops the host, and reports whether its capture is whole. It takes the lock.
 func (h *Host) Close() error {
+	h.stack.Close()
 	err := h.Fabric.Close()
 	h.closing.Do(func() { h.captureErr = h.capture.close() })
 	return errors.Join(err, h.captureErr)

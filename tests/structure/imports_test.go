@@ -16,6 +16,7 @@ import (
 var floors = [][]string{
 	{"roce", "mlx5", "mlx4", "qp", "cq", "cm", "tap"},
 	{"internal/sliceutil", "internal/timer", "internal/procfs", "internal/diag", "internal/ifc", "internal/decode"},
+	{"internal/netdev"},
 	{"internal/nic/signature", "internal/nic/mem", "internal/nic/mkey", "internal/nic/dma", "internal/nic/ring"},
 	{"internal/nic/transport", "internal/nic", "internal/nic/firmware"},
 	{"internal/fabric", "internal/diagnose", "internal/pci"},

@@ -44,6 +44,18 @@ func TestRunSaysWhichHostsWillNotDo(t *testing.T) {
 	assertRefusal(t, h.Try(sandbox, "listening", "rxed", "run", "true"), 125, "WSL", "networkingMode=nat")
 }
 
+// MPICH's process manager hands its ranks a description of a machine without the card.
+func TestRanksDoNotSeeATopologyFromOutside(t *testing.T) {
+	harness.Need(t, "lstopo-no-graphics")
+	onBothRunners(t, func(t *testing.T, h *harness.Host, run runner) {
+		const file = "hydra_hwloc_xmlfile_a1b2c3"
+		h.Run("lstopo-no-graphics", "--of", "xml", file)
+		list := run.command("env", "HWLOC_XMLFILE="+file, "lstopo-no-graphics", "--only", "osdev")
+		assert.NotContains(t, h.Run(list...), "mlx5_0")
+		assert.Contains(t, h.Run(append([]string{"env", "PMI_FD=5"}, list...)...), "mlx5_0")
+	})
+}
+
 // Docker's root lacks CAP_SYS_PTRACE, and entry points often drop to another user.
 func TestDeviceSurvivesAChangeOfUser(t *testing.T) {
 	if os.Geteuid() != 0 {

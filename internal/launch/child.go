@@ -18,6 +18,8 @@ type plan struct {
 	Devices  int
 	Grafts   []string
 	Reserved reserved
+	// IsRank is set if an MPI process manager outside the run has started it.
+	IsRank bool
 	// Socket is the trampoline's end of the line to the launcher.
 	Socket int
 	// OwnUsers is set in a user namespace of our own making.
@@ -52,6 +54,7 @@ func startChild(p plan, c Command) (*child, error) {
 	if err := checkHost(); err != nil {
 		return nil, err
 	}
+	p.IsRank = isRank(c.Env)
 	asked := p.Files
 	p.OwnUsers = !mayMount()
 	// A user namespace would cost root its power over other users' files.

@@ -24,6 +24,9 @@ func (p plan) rules() []rule {
 		rules = append(rules, deviceRules(s)...)
 	}
 	for _, c := range allPathCalls() {
+		if p.IsRank && c.opens {
+			rules = append(rules, c.topologyRule(p.Files))
+		}
 		rules = append(rules, c.rules(p.Files)...)
 	}
 	if p.Files == Trap {

@@ -20,6 +20,7 @@ const (
 	FaultDrop      FaultKind = "drop"
 	FaultDuplicate FaultKind = "duplicate"
 	FaultReorder   FaultKind = "reorder" // the next packet for the same QP overtakes it
+	FaultECN       FaultKind = "ecn"     // marked as by a congested switch, so that its sender slows down
 	FaultCorrupt   FaultKind = "corrupt" // one bit is flipped, so that its ICRC is wrong
 	FaultDelay     FaultKind = "delay"   // by Time
 )

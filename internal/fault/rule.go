@@ -27,6 +27,7 @@ const (
 	Reorder   Kind = "reorder"
 	Corrupt   Kind = "corrupt"
 	Delay     Kind = "delay"
+	ECN       Kind = "ecn"
 
 	Fail     Kind = "fail"
 	Complete Kind = "complete"
@@ -95,6 +96,7 @@ var kinds = vocabulary[traits]{
 	{string(Duplicate), traits{counts: packets, keys: packetKeys}},
 	{string(Reorder), traits{counts: packets, keys: packetKeys + " time"}},
 	{string(Corrupt), traits{counts: packets, keys: packetKeys}},
+	{string(ECN), traits{counts: packets, keys: packetKeys}},
 	{string(Delay), traits{counts: packets, keys: packetKeys + " time", needs: "time"}},
 	{string(Fail), traits{counts: calls, keys: "device qp verb rate nth count after for errno", needs: "verb"}},
 	{string(Complete), traits{counts: requests, keys: queueKeys + " status", needs: "status"}},

@@ -81,7 +81,7 @@ func TestSpecsAsPeopleTypeThem(t *testing.T) {
 
 var refused = map[string]string{
 	"": `unknown fault ""; ` +
-		`the valid ones are drop, duplicate, reorder, corrupt, delay, fail, complete, qp-error,`,
+		`the valid ones are drop, duplicate, reorder, corrupt, ecn, delay, fail, complete,`,
 	"dorp,rate=0.1": `unknown fault "dorp"; the valid ones are drop, `,
 	"drop rate=0.1": "commas part it from its keys",
 	"rate=0.1,drop": "it comes first",

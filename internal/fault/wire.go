@@ -82,6 +82,8 @@ func (w *wire) carry(raw []byte) {
 			lag = cmp.Or(r.Time, reorderWait)
 		case Corrupt:
 			out.raw = r.damage(raw)
+		case ECN:
+			out.raw = markCongested(out.raw)
 		case Delay:
 			out.delay += r.Time
 		}
@@ -110,6 +112,14 @@ func (r *activeRule) damage(raw []byte) []byte {
 	}
 	transport[at] ^= 1 << r.random.IntN(8)
 	return raw
+}
+
+// markCongested returns a copy of a packet as a congested switch would send it on.
+func markCongested(raw []byte) []byte {
+	var route roce.Route
+	transport, _ := route.Decode(raw) // it has been decoded before
+	route.SetECN(roce.CongestionExperienced)
+	return append(route.Append(nil, len(transport)), transport...)
 }
 
 func (w *wire) reportLoss(c crossing, r *activeRule) {

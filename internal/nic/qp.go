@@ -223,7 +223,7 @@ func (q *QP) destroy() {
 	}
 	q.doorbell.removeQP(q)
 	q.OnFirstPacket = nil
-	q.Reset()
+	q.Close()
 	c.qps.remove(uint32(q.Number))
 	c.destroyedQPs.add(q.Number, destroyedQP{c.engine.Timers.Now(), q.owner.PID, q.owner.Closing})
 }

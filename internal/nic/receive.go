@@ -59,9 +59,21 @@ func (c *Card) acceptPacket(p *roce.Packet, raw []byte, malformed error) bool {
 	default:
 		c.Counters[diag.RcvPackets]++
 		c.Counters[diag.RcvBytes] += uint64(len(raw))
-		return p.Opcode != roce.CNP // rxed has no congestion control
+		if p.Opcode != roce.CNP {
+			return true
+		}
+		c.receiveCNP(p)
 	}
 	return false
+}
+
+// receiveCNP has a QP slow down, because its packets have met congestion.
+func (c *Card) receiveCNP(p *roce.Packet) {
+	if q := c.QP(p.DestQP); q != nil && q.HandleCNP(p) {
+		c.Counters[diag.CNPsHandled]++
+	} else {
+		c.Counters[diag.CNPsIgnored]++
+	}
 }
 
 func (c *Card) drop(what string, why *diag.Failure) {

@@ -41,7 +41,8 @@ func (d *driver) define(kind mkey.Kind, length uint64, entries []byte) uint32 {
 	return must(d.card.DefineMKey(d.qp.Owner(), d.pd, mkey.Definition{
 		Kind: kind, Space: mem.Null{}, AllowsUMR: true, HasBSF: true, Room: 2 * mlx5.BlockSize, Entries: entries,
 		KeyContext: mlx5.KeyContext{
-			Free: entries == nil, Len: length, LogPageSize: 12, QPN: mlx5.AnyQP, Access: keyRights, RemoteInvalidate: true,
+			Free: entries == nil, Len: length, LogPageSize: 12, QPN: mlx5.AnyQP,
+			Access: keyRights, RemoteInvalidate: true,
 		},
 	})).Key()
 }

@@ -46,7 +46,8 @@ func newBench(t testing.TB, kind qp.Type) *bench {
 	t.Cleanup(func() { b.fabric.Close() })
 	b.loop = newLoop(t, b.fabric.Device(0), kind)
 	b.driver, b.region = driverOf(b.fabric, b.loop.QP), b.loop.mr.SGE(0, 0).LKey
-	b.list, b.fixed, b.pages = b.define(mkey.List, 0, nil), b.define(mkey.FixedList, 0, nil), b.define(mkey.Pages, 0, nil)
+	b.list, b.fixed, b.pages = b.define(mkey.List, 0, nil), b.define(mkey.FixedList,
+		0, nil), b.define(mkey.Pages, 0, nil)
 	b.psvID = b.createPSV()
 	b.qp.SetSignaturePipelining(true)
 	return b
@@ -55,7 +56,9 @@ func newBench(t testing.TB, kind qp.Type) *bench {
 func (b *bench) seeds() (seeds [][]byte) {
 	ctrl := func(op mlx5.Opcode) mlx5.Ctrl { return mlx5.Ctrl{Opcode: op, Flags: mlx5.CtrlFence} }
 	plain := &mlx5.KLMList{Entries: []mlx5.KLM{{Len: 600, Key: b.region, Addr: 256}, {Len: 500, Key: b.region}}}
-	interleaved := &mlx5.KLMList{Interleaved: true, Rounds: 400, Entries: []mlx5.KLM{{Len: 3, Stride: 5, Key: b.region}}}
+	interleaved := &mlx5.KLMList{
+		Interleaved: true, Rounds: 400, Entries: []mlx5.KLM{{Len: 3, Stride: 5, Key: b.region}},
+	}
 	dif := mlx5.SignatureDomain{Type: mlx5.SignatureDIFCRC, BlockSize: 512, PSV: b.psvID}
 	crc := mlx5.SignatureDomain{Type: mlx5.SignatureCRC32, BlockSize: 520, PSV: b.psvID}
 	armed := configure(b.list, plain, &mlx5.BSF{Memory: dif, Wire: dif, CheckMask: 0xff, CopyMask: 0x0f})

@@ -25,7 +25,8 @@ func (b *bench) run(t *testing.T, wqes ...mlx5.SendWQE) cq.Completion {
 
 func (b *bench) write(to uint64) mlx5.SendWQE {
 	return mlx5.SendWQE{
-		Ctrl: mlx5.Ctrl{Opcode: mlx5.OpWrite}, RKey: b.region, RemoteAddr: to, Data: []mlx5.Data{{Len: 2, LKey: b.list}},
+		Ctrl: mlx5.Ctrl{Opcode: mlx5.OpWrite}, RKey: b.region, RemoteAddr: to,
+		Data: []mlx5.Data{{Len: 2, LKey: b.list}},
 	}
 }
 

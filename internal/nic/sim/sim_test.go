@@ -51,7 +51,7 @@ func TestSimulation(t *testing.T) {
 	for _, name := range []string{
 		"duplicate_request", "packet_seq_err", "implied_nak_seq_err", "rnr_nak_retry_err", "roce_adp_retrans",
 		"rx_icrc_encapsulated", "rx_atomic_requests", "multicast_rcv_packets", "port_xmit_discards",
-		"req_cqe_error", "rx_dct_connect", "req_remote_access_errors", tornReadings,
+		"req_cqe_error", "rx_dct_connect", "rp_cnp_handled", "req_remote_access_errors", tornReadings,
 	} {
 		assert.NotZero(t, totals[name], "no seed ever met %s", name)
 	}
@@ -121,7 +121,7 @@ func (w *world) length(most int) int {
 }
 
 func (w *world) faults() (faults []rxe.Fault) {
-	for _, spec := range []string{"drop", "duplicate", "reorder", "corrupt", "delay,time=3ms"} {
+	for _, spec := range []string{"drop", "duplicate", "reorder", "corrupt", "delay,time=3ms", "ecn"} {
 		if w.lossy && !w.oneIn(3) {
 			faults = append(faults, must(rxe.ParseFault(fmt.Sprintf("%s,rate=%.3f", spec, 0.001+w.Float64()*0.06))))
 		}

@@ -74,10 +74,11 @@ func (r *Requester) progress(to roce.PSN) {
 	r.recovering, r.pausedByRNR, r.rnrNaks = false, false, 0
 	r.renewRetries()
 	if r.unackedPSN == r.nextPSN {
-		r.stopTimer()
+		r.timer.Stop()
 	} else {
 		r.startTimer()
 	}
+	r.noteAcknowledged()
 	r.scheduleIfWaiting()
 }
 

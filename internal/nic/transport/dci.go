@@ -85,6 +85,7 @@ func (r *Requester) connect(out *Outbox, w *sendWQE) bool {
 	e.lastCookie++ // so that no late packet of an earlier connection passes for this one's
 	path.Outside, path.responder = e.network.IsOutside(path.Route.Dst), roce.ConnectQPN
 	path.dc = roce.DCETH{Source: r.qp.Number, Cookie: e.lastCookie, Session: roce.NoSession, Target: path.DestQP}
+	r.leaveWindow() // which is another host's
 	r.path, d.state, d.target = path, connecting, w.AV
 	r.sendConnect(out)
 	return false

@@ -36,7 +36,7 @@ type Engine struct {
 
 	// TimeScale stretches every timeout.
 	TimeScale float64
-	// Window is how many bytes may be on their way to peers outside the fabric,
+	// Window is the most bytes that may be on their way to one host outside the fabric,
 	// or 0 for any number.
 	Window int
 	// Diagnoser, if set, improves the explanations.
@@ -45,13 +45,14 @@ type Engine struct {
 	// return the status with which it fails instead.
 	InjectStatus func(q *QP, op cq.Opcode) cq.Status
 
-	network          Network
-	ready, lastReady *QP          // those with packets to send, in turn
-	acking           []*Responder // those with an ACK or a NAK to send
-	sendingOutside   int          // how many requesters share the Window
-	round            uint64       // counts the calls of Transmit
-	afterCommit      []func()
-	lastCookie       uint32 // of a DCI's connection
+	network     Network
+	scheduler   scheduler
+	acking      []*Responder // those with an ACK or a NAK to send
+	round       uint64       // counts the calls of Transmit
+	hosts       map[roce.GID]*remoteHost
+	flushPolls  [flushTiers]flushTier
+	afterCommit []func()
+	lastCookie  uint32 // of a DCI's connection
 
 	// Scratch space, so that a packet costs no allocation.
 	spareWQE *sendWQE
@@ -73,7 +74,8 @@ type Network interface {
 
 // NewEngine returns an engine whose timeouts run at their true speed.
 func NewEngine(network Network) *Engine {
-	e := &Engine{TimeScale: 1, network: network}
+	e := &Engine{TimeScale: 1, network: network, hosts: map[roce.GID]*remoteHost{}}
+	e.scheduler.clients = map[int]*client{}
 	e.Writer, e.Out.dma = ring.NewWriter(&e.DMA), &e.DMA
 	e.DMA.OnLostWrite = func(by *dma.Origin, why *diag.Failure) {
 		e.Publish(diag.Event{
@@ -102,53 +104,6 @@ func (e *Engine) Commit() {
 		}
 		e.Writer.Commit()
 	}
-}
-
-// Busy reports whether Transmit has work to do.
-func (e *Engine) Busy() bool { return e.ready != nil || len(e.acking) > 0 }
-
-// Transmit fills Out. Acknowledgements always go, so that no peer times out
-// behind bulk data; then QPs take turns until Out is full.
-func (e *Engine) Transmit() {
-	e.round++
-	e.Out.startRound()
-	for _, r := range e.acking {
-		r.listedForAck = false
-		r.sendAck(&e.Out)
-	}
-	clear(e.acking)
-	e.acking = e.acking[:0]
-
-	for e.ready != nil && !e.Out.full() {
-		q := e.ready
-		e.ready, q.nextReady, q.scheduled = q.nextReady, nil, false
-		moreReplies := q.transmitReplies(&e.Out)
-		moreRequests := q.requester.Transmit(&e.Out)
-		if moreRequests || moreReplies {
-			q.schedule()
-		}
-	}
-}
-
-func (q *QP) transmitReplies(out *Outbox) (more bool) {
-	if q.target != nil {
-		return q.target.transmit(out)
-	}
-	return q.responder.Transmit(out)
-}
-
-// schedule gives q a turn to transmit.
-func (q *QP) schedule() {
-	if q.scheduled {
-		return
-	}
-	q.scheduled = true
-	if q.engine.ready == nil {
-		q.engine.ready = q
-	} else {
-		q.engine.lastReady.nextReady = q
-	}
-	q.engine.lastReady = q
 }
 
 // Publish reports an event that has just happened.

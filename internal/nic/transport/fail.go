@@ -109,7 +109,7 @@ func (q *QP) enterError(why *diag.Failure) {
 	if q.Receiver != nil && q.Receiver.Shared {
 		q.raise(diag.LastWQEReached) // the QP will take no more from its SRQ
 	}
-	if q.Polled && q.ownsReceiver() {
-		q.pollFlush()
+	if q.Polled && q.ownsReceiver() && q.Receiver.Queue.Shape.Entries() > 0 {
+		q.startFlushPolls()
 	}
 }

@@ -29,9 +29,10 @@ type Outbox struct {
 	// The previous buffer. The loopback link does not copy, so its next Recv returns slices of it.
 	previous []byte
 
-	burst     []draft
-	burstAt   int // in buf
-	abandoned int // bytes that this round has drafted and will never send
+	burst      []draft
+	burstAt    int // in buf
+	burstLimit int // in bytes, for the present turn
+	abandoned  int // bytes that this round has drafted and will never send
 }
 
 // draft is a packet whose payload has yet to be read.
@@ -77,7 +78,7 @@ func (o *Outbox) full() bool {
 }
 
 func (o *Outbox) burstFull() bool {
-	return len(o.buf)-o.burstAt >= burstBytes || len(o.burst) >= burstPackets
+	return len(o.buf)-o.burstAt >= o.burstLimit || len(o.burst) >= burstPackets
 }
 
 // draft adds p to the burst, and returns the hole for its n bytes of payload.

@@ -8,7 +8,6 @@ import (
 	"github.com/rxed/rxed/internal/nic/dma"
 	"github.com/rxed/rxed/internal/nic/mkey"
 	"github.com/rxed/rxed/internal/nic/ring"
-	"github.com/rxed/rxed/internal/timer"
 	"github.com/rxed/rxed/mlx5"
 	"github.com/rxed/rxed/qp"
 	"github.com/rxed/rxed/roce"
@@ -75,16 +74,18 @@ type QP struct {
 	origin dma.Origin
 
 	failedAt   time.Duration
-	firstFlush bool // the next flush is the first since the program moved the QP to ERR
-	flushTimer *timer.Timer
+	firstFlush bool   // the next flush is the first since the program moved the QP to ERR
+	failures   uint32 // counts its moves to the error state
 
-	scheduled bool
-	nextReady *QP
+	client *client
+	place[*QP]
+	throttle *throttle // nil unless CNPs have slowed it
+	nextCNP  time.Duration
 }
 
 // NewQP returns a QP of port, for process pid, in the RESET state.
 func (e *Engine) NewQP(port *Port, pid int, config Config) *QP {
-	q := &QP{Config: config, engine: e, port: port}
+	q := &QP{Config: config, engine: e, port: port, client: e.scheduler.join(pid)}
 	q.origin = dma.Origin{Device: port.Name, Keys: port.Keys, PID: pid, QPN: config.Number}
 	q.origin.OnBadSignature = q.reportSignature
 	q.requester = Requester{qp: q, timer: e.Timers.New(q.requester.expire)}
@@ -132,11 +133,15 @@ func (q *QP) Apply(attr *qp.Attr, mask qp.Mask) {
 	}
 }
 
-// Reset abandons all work without completing it, as destroying the QP does too.
+// Close ends a QP that is being destroyed.
+func (q *QP) Close() {
+	q.Reset()
+	q.engine.scheduler.leave(q.client)
+}
+
+// Reset abandons all work without completing it.
 func (q *QP) Reset() {
-	if q.flushTimer != nil {
-		q.flushTimer.Stop()
-	}
+	q.endThrottle()
 	q.requester.reset()
 	q.responder.reset()
 	if q.target != nil {

@@ -15,6 +15,9 @@ var (
 // of its halves. raw is the same packet as bytes. Both must last until the next commit.
 func (q *QP) Receive(p *roce.Packet, raw []byte) {
 	q.Trace(diag.TraceReceived, raw)
+	if p.ECN() == roce.CongestionExperienced && !p.Dst.IsMulticast() && q.Attr.State >= qp.RTR {
+		q.answerMark(p)
+	}
 	pkey, peer := q.port.PKey(q.Attr.PKeyIndex), q.responder.path.Route.Dst
 	switch {
 	case q.Attr.State < qp.RTR || q.Attr.State == qp.Error:

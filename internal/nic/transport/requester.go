@@ -35,6 +35,7 @@ type Requester struct {
 
 	timer *timer.Timer
 	retryState
+	windowState
 	pipelining
 
 	unsignalled int  // how many WQEs in a row have asked for no CQE
@@ -57,7 +58,8 @@ func (r *Requester) drain() {
 }
 
 func (r *Requester) reset() {
-	r.stopTimer()
+	r.timer.Stop()
+	r.leaveWindow()
 	r.disconnect()
 	if r.dci != nil {
 		r.dci.streams = streams{}
@@ -71,8 +73,10 @@ func (r *Requester) reset() {
 	}
 }
 
+func (r *Requester) hasWork() bool { return r.cursor != nil || r.qp.SendQueue.Waiting() > 0 }
+
 func (r *Requester) scheduleIfWaiting() {
-	if r.cursor != nil || r.qp.SendQueue.Waiting() > 0 {
+	if r.hasWork() {
 		r.qp.schedule()
 	}
 }
@@ -87,7 +91,7 @@ func (r *Requester) Transmit(out *Outbox) (more bool) {
 	if !r.maySend() {
 		return false
 	}
-	from, window := r.nextPSN, r.window()
+	from, window := r.nextPSN, r.window(out)
 	var broken *diag.Failure // of the whole QP, which no one WQE can be blamed for
 	for !more && r.nextPSN.Sub(r.unackedPSN) < window {
 		if r.cursor == nil && r.mayFetch() {
@@ -110,7 +114,9 @@ func (r *Requester) Transmit(out *Outbox) (more bool) {
 		r.qp.Fail(broken)
 		return false
 	}
+	r.endTurn(from, r.nextPSN.Sub(r.unackedPSN) >= window)
 	r.noteSent(from)
+	r.settleWindow()
 	r.retire()
 	return more
 }
@@ -131,25 +137,6 @@ func (r *Requester) noteSent(from roce.PSN) {
 	}
 }
 
-// window returns how many packets may be in flight. Those to other hosts must fit the
-// buffer at the far end together, or the requesters would cause their own losses.
-func (r *Requester) window() int {
-	if !r.sharesLink() {
-		return maxInFlight
-	}
-	return min(max(r.linkWindow()/max(r.qp.engine.sendingOutside, 1), 2), maxInFlight)
-}
-
-func (r *Requester) sharesLink() bool {
-	return r.path.Outside && r.qp.engine.Window > 0 && r.qp.Type.Reliable()
-}
-
-// linkWindow returns the engine's Window in packets.
-func (r *Requester) linkWindow() int {
-	const smallestCost = 1024
-	return r.qp.engine.Window / max(r.qp.mtu()+roce.MaxOverhead, smallestCost)
-}
-
 // advance does the next thing that w needs, and reports whether it could.
 func (r *Requester) advance(out *Outbox, w *sendWQE, window int) bool {
 	if w.err != nil || !w.started && !r.startWQE(out, w) {
@@ -161,7 +148,7 @@ func (r *Requester) advance(out *Outbox, w *sendWQE, window int) bool {
 		if r.readsInFlight >= int(max(r.qp.Attr.InitiatorDepth, 1)) {
 			return false
 		}
-		r.sendReadOrAtomic(out, w)
+		r.sendReadOrAtomic(out, w, window)
 	default:
 		w.err = r.sendData(out, w, window)
 		if w.err != nil {
@@ -223,16 +210,12 @@ func (r *Requester) sendData(out *Outbox, w *sendWQE, window int) *completionErr
 
 // sendReadOrAtomic sends the request of an atomic, or for the rest of a READ. That
 // is one packet, but it takes a PSN for each packet of its response.
-func (r *Requester) sendReadOrAtomic(out *Outbox, w *sendWQE) {
+func (r *Requester) sendReadOrAtomic(out *Outbox, w *sendWQE, window int) {
 	q := r.qp
 	from, to := r.nextPSN.Sub(w.firstPSN), w.packets
 	var p *roce.Packet
 	if w.Opcode == mlx5.OpRead {
-		// Nothing paces a response, so over a link with a window a READ is asked for in parts.
-		if r.sharesLink() {
-			part := max(r.linkWindow()/4, 1)
-			to = min(to, (from/part+1)*part)
-		}
+		to = r.readPart(w, window)
 		start, end := from*q.mtu(), min(to*q.mtu(), w.size)
 		p = q.newPacket(&r.path, roce.ReadRequest, r.nextPSN)
 		p.RETH = roce.RETH{Addr: w.RemoteAddr + uint64(start), RKey: w.RKey, Len: uint32(end - start)}

@@ -26,6 +26,12 @@ const (
 // A packet and its answer need this many rounds to cross the in-process link.
 const roundTrip = 2
 
+// With endless RNR retries, the wait grows to this share of the time so far, up to a limit.
+const (
+	rnrWaitShare   = 16
+	longestRNRWait = 16 * time.Millisecond
+)
+
 // warnOfRNRAfter is how long RNR NAKs must last before endless retries draw a warning.
 const warnOfRNRAfter = 3 * time.Second
 
@@ -36,7 +42,7 @@ type retryState struct {
 	backoff             time.Duration // until the next early resend, or 0 for none
 	sentRound           uint64        // the engine's round when it last sent
 	recovering          bool          // it has gone back, and nothing has been acknowledged since
-	inLinkWindow        bool          // it counts towards the engine's sendingOutside
+	patience            time.Duration // until it next looks whether it is still waiting on rxed
 
 	pausedByRNR bool
 	warnedOfRNR bool
@@ -52,22 +58,20 @@ func (r *Requester) renewRetries() {
 
 // startTimer begins the wait for the oldest packet in flight.
 func (r *Requester) startTimer() {
-	if r.sharesLink() && !r.inLinkWindow {
-		r.inLinkWindow = true
-		r.qp.engine.sendingOutside++
-	}
 	if r.qp.Attr.Timeout == 0 {
 		return // which means never
 	}
 	switch {
 	case r.qp.Attr.RetryCount == 0:
 		r.backoff = 0
+	case r.host != nil:
+		r.backoff = r.host.resendAfter
 	case r.path.Outside:
 		r.backoff = firstResendOutside
 	default:
 		r.backoff = firstResend
 	}
-	r.deadline = r.now() + r.timeout()
+	r.deadline, r.patience = r.now()+r.timeout(), firstResend
 	r.setTimer()
 }
 
@@ -81,28 +85,25 @@ func (r *Requester) setTimer() {
 	r.timer.Reset(wait)
 }
 
-func (r *Requester) stopTimer() {
-	r.timer.Stop()
-	if r.inLinkWindow {
-		r.inLinkWindow = false
-		r.qp.engine.sendingOutside--
-	}
-}
-
 func (r *Requester) expire() {
 	switch {
 	case r.pausedByRNR:
 		r.pausedByRNR = false
 		r.qp.schedule()
-	case r.waitingOnUs():
+	case r.qp.engine.round-r.sentRound < roundTrip:
 		r.timer.Reset(0)
+	case r.waitingOnUs():
+		r.timer.Reset(r.patience)
+		r.patience = min(2*r.patience, r.timeout())
 	case r.now() < r.deadline:
 		r.qp.count(diag.AdaptiveRetransmits)
+		r.noteLoss(true)
 		r.backoff *= 2
 		r.rewind()
 		r.setTimer()
 	default:
 		r.qp.count(diag.LocalAckTimeoutErr)
+		r.noteLoss(true)
 		if r.retry() {
 			r.deadline, r.backoff = r.now()+r.timeout(), 0
 			r.setTimer()
@@ -111,17 +112,17 @@ func (r *Requester) expire() {
 }
 
 // waitingOnUs reports whether the answer is late only because rxed itself has
-// not had the time to send the request, to carry it or to answer it. A busy
+// not had the time to send the request or to answer it. A busy
 // machine must not look like a dead peer.
 func (r *Requester) waitingOnUs() bool {
-	e := r.qp.engine
-	return r.nextPSN == r.unackedPSN || e.round-r.sentRound < roundTrip || e.network.IsAnswering(r.path, r.qp.Number)
+	return r.nextPSN == r.unackedPSN || r.qp.engine.network.IsAnswering(r.path, r.qp.Number)
 }
 
 // recoverGap goes back for packets that the responder shows to be missing. Each
 // packet after a gap shows the same, so it acts on the first sign only.
 func (r *Requester) recoverGap() {
 	if !r.recovering {
+		r.noteLoss(false)
 		r.retry()
 	}
 }
@@ -139,6 +140,7 @@ func (r *Requester) retry() bool {
 }
 
 func (r *Requester) rewind() {
+	r.leaveWindow()
 	r.cursor, r.nextPSN, r.readsInFlight, r.recovering = r.head, r.unackedPSN, 0, true
 	r.qp.schedule()
 }
@@ -154,8 +156,11 @@ func (r *Requester) pause(wait roce.RNRTimer) {
 		r.rnrSince = r.now()
 	}
 	r.rnrNaks++
+	pause := q.engine.Scale(wait.Duration())
 	switch {
 	case q.Attr.RNRRetry == qp.InfiniteRNRRetry:
+		// The NAK gives only the least wait. A peer that has been slow for long is asked less often.
+		pause = max(pause, min((r.now()-r.rnrSince)/rnrWaitShare, longestRNRWait))
 		r.warnOfEndlessRNR()
 	case r.rnrRetries == 0:
 		r.head.err = newError(cq.RNRRetryExceeded, r.whyNotReady())
@@ -163,14 +168,14 @@ func (r *Requester) pause(wait roce.RNRTimer) {
 	default:
 		r.rnrRetries--
 	}
-	r.waitThenResend(q.engine.Scale(wait.Duration()))
+	r.waitThenResend(pause)
 }
 
 // waitThenResend obeys a responder that is alive, but cannot take the request yet.
 func (r *Requester) waitThenResend(wait time.Duration) {
 	r.retries, r.pausedByRNR = r.qp.Attr.RetryCount, true
 	r.rewind()
-	r.stopTimer()
+	r.timer.Stop()
 	r.timer.Reset(wait)
 }
 

@@ -64,7 +64,8 @@ func (r *Requester) failStream(stream uint16, err *completionError) bool {
 		w.err = flushedWithStream(w)
 	}
 	r.disconnect()
-	r.stopTimer()
+	r.timer.Stop()
+	r.leaveWindow()
 	r.retryState = retryState{}
 	r.start(r.highestPSN)
 	r.cursor, r.readsInFlight = r.head, 0

@@ -127,8 +127,8 @@ func TestNoKindOfObjectSharesANumberAtTheWrap(t *testing.T) {
 		"SRQ": {&b.srqs.latest, 1<<24 - 1, func() uint32 {
 			return must(b.CreateSRQ(b.owner, SRQContext{Memory: b.newRing(4).Memory, PD: b.pd})).Number
 		}},
-		// 0xffffff stands for a multicast group.
-		"QP": {&b.qps.latest, 1<<24 - 2, func() uint32 {
+		// Higher numbers are for reserving, and 0xffffff stands for a multicast group.
+		"QP": {&b.qps.latest, firstReservedQPN - 1, func() uint32 {
 			return uint32(must(b.CreateQP(b.owner, b.qpContext(cq))).Number)
 		}},
 	} {

@@ -60,7 +60,8 @@ func (id *ID) noteRequester() {
 }
 
 func (id *ID) forgetRequester() {
-	if m := id.manager; id.passive {
+	m := id.manager
+	if id.passive {
 		m.requests[id.requester]--
 		if m.requests[id.requester] == 0 {
 			delete(m.requests, id.requester)

@@ -75,7 +75,8 @@ func describeRings(qpc []byte, q *nic.QP) {
 		}
 		taken, posted := r.Queue.Counters()
 		fill(qpc, []fieldValue{
-			{f.LogRQSize, log2(r.Queue.Shape.Entries())}, {f.LogRQStride, log2(r.Queue.Shape.Stride() / mlx5.SegmentSize)},
+			{f.LogRQSize, log2(r.Queue.Shape.Entries())},
+			{f.LogRQStride, log2(r.Queue.Shape.Stride() / mlx5.SegmentSize)},
 			{f.HWRQCounter, uint64(taken)}, {f.SWRQCounter, uint64(posted)},
 		})
 	}

@@ -119,7 +119,7 @@ func (c *CQ) poll(into []cq.Completion) (n int, err error) {
 	case c.card.Failure != nil:
 		return 0, public(c.card.Failure)
 	}
-	return 0, public(c.device.card.Failure())
+	return 0, public(c.device.ctx.Failure())
 }
 
 func (c *CQ) take(into []cq.Completion) int {

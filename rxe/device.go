@@ -49,7 +49,7 @@ func (d *Device) handleEvent(event diag.Async) {
 		d.events.put(Event{Type: EventType(event)})
 		return
 	}
-	err := public(d.card.Failure())
+	err := public(d.ctx.Failure())
 	d.events.put(Event{Type: DeviceFatal, Err: err})
 	d.events.end(err)
 	for _, s := range d.notices {

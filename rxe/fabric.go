@@ -58,6 +58,10 @@ type Config struct {
 	// 127.0.0.1 then has no device, and with no Memlock the process's own RLIMIT_MEMLOCK holds.
 	Strict bool
 
+	// Check looks for the bugs that pass by luck, such as a buffer that is changed before
+	// its completion is polled. Fabric.Findings returns them.
+	Check bool
+
 	// VirtualClock stops time. The card then runs only within calls, and whenever a
 	// call waits with nothing else to do, time jumps to the next timeout. A program
 	// that uses such a fabric from one goroutine replays exactly.
@@ -68,6 +72,9 @@ type Config struct {
 type Fabric struct {
 	host    *host.Host
 	devices []*Device
+
+	checked  bool
+	findings []error // under the lock
 }
 
 func init() {
@@ -99,15 +106,18 @@ func Open(config Config) (*Fabric, error) {
 		return nil, public(err)
 	}
 	f := &Fabric{host: h}
-	if err := f.openDevices(config.Faults); err != nil {
+	if err := f.openDevices(&config); err != nil {
 		return nil, errors.Join(public(err), h.Close())
 	}
 	return f, nil
 }
 
-func (f *Fabric) openDevices(faults []Fault) error {
+func (f *Fabric) openDevices(config *Config) error {
 	f.host.Lock()
 	defer f.host.Unlock()
+	if config.Check {
+		f.startChecks()
+	}
 	for _, card := range f.host.Devices() {
 		d, err := openDevice(f, card)
 		if err != nil {
@@ -115,7 +125,7 @@ func (f *Fabric) openDevices(faults []Fault) error {
 		}
 		f.devices = append(f.devices, d)
 	}
-	_, err := f.host.Faults.Add(rulesOf(faults)...) // now the devices hear what they do at once
+	_, err := f.host.Faults.Add(rulesOf(config.Faults)...) // now the devices hear what they do at once
 	return err
 }
 

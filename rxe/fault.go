@@ -111,8 +111,8 @@ func (f *Fabric) AddFault(rule Fault) (id int, err error) {
 	return added[0].ID, nil
 }
 
-// RemoveFault ends a rule. A port, a partition or an address that it holds is
-// restored; what it has broken stays broken.
+// RemoveFault ends a rule. A port, a partition or an address that it holds is restored,
+// and a device that it has failed can be reopened. What it has broken stays broken.
 func (f *Fabric) RemoveFault(id int) error {
 	f.host.Lock()
 	defer f.host.Unlock()

@@ -41,7 +41,7 @@ func (d *Device) Subscribe() *Subscription {
 	d.lock()
 	defer d.unlock()
 	s := &Subscription{device: d}
-	s.box.err = public(d.card.Failure())
+	s.box.err = public(d.ctx.Failure())
 	s.cancel = d.fabric.host.Notices.Subscribe(func(n fabric.Notice) {
 		if n.Reaches(d.card.PKeys) && s.box.err == nil {
 			s.box.put(Notice{Type: NoticeType(n.Kind), GID: n.GID})

@@ -189,6 +189,9 @@ func (q *QP) PostSend(wrs ...qp.SendWR) error {
 	}
 	q.record.SetSendBlocks(q.sends.blocks)
 	q.card.ReadDoorbellRecord()
+	if d.fabric.checked {
+		d.fabric.host.Checker.Posted(q.card.QP.QP, blocks)
+	}
 	return nil
 }
 
@@ -222,6 +225,9 @@ func (q *QP) checkPost(from qp.State, size int) error {
 func (q *QP) complete(e *mlx5.CQE, c *cq.Completion) {
 	switch {
 	case !c.Opcode.IsRecv():
+		if f := q.device.fabric; f.checked {
+			f.host.Checker.Polled(q.card.QP.QP, e.Counter)
+		}
 		p := q.sends.complete(e.Counter)
 		c.ID = p.id
 		if p.opcode == qp.LocalInvalidate {

@@ -23,13 +23,15 @@ import (
 
 // explainFlags say how a run reports its failures.
 type explainFlags struct {
-	quiet  bool
-	report string
+	quiet   bool
+	report  string
+	verdict verdictFlags
 }
 
 func (e *explainFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&e.quiet, "quiet", false, "do not explain failures on stderr")
 	cmd.Flags().StringVar(&e.report, "report", "", "write the failures, with ladder diagrams, to the HTML page `FILE`")
+	e.verdict.addTo(cmd)
 }
 
 // A launchFunc runs a command on a kernel.
@@ -49,7 +51,7 @@ func (e *explainFlags) private(s *server, args []string, launch launchFunc) (sys
 // attached runs a command on a daemon's devices, and explains the failures of its
 // own processes.
 func (e *explainFlags) attached(
-	k task.Kernel, socket string, args []string, launch launchFunc,
+	share *explain.Share, socket string, args []string, launch launchFunc,
 ) (syscall.WaitStatus, error) {
 	return e.observe(args, func(options explain.Options, emit func(*explain.Record)) (syscall.WaitStatus, error) {
 		options.Echoes = true
@@ -57,7 +59,6 @@ func (e *explainFlags) attached(
 		if err != nil {
 			return 0, err
 		}
-		share := &explain.Share{Kernel: k}
 		var following sync.WaitGroup
 		following.Go(func() {
 			_ = stream.Each(func(r explain.Record) error { // the attachment reports a daemon that has gone
@@ -86,7 +87,10 @@ func (e *explainFlags) observe(args []string, run observedRun) (syscall.WaitStat
 	say := func(text fmt.Stringer) { fmt.Fprintf(os.Stderr, "rxed: %v\n", text) }
 	printer := explain.NewPrinter(func(r *explain.Record) { say(r) }, func(s *explain.Summary) { say(s) })
 	start := time.Now()
-	status, err := run(explain.Options{History: page != nil}, func(r *explain.Record) {
+	status, err := run(explain.Options{History: page != nil, Reasons: e.verdict.FailOn}, func(r *explain.Record) {
+		if !e.verdict.Add(r) {
+			return
+		}
 		if !e.quiet {
 			printer.Add(r)
 		}

@@ -13,8 +13,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rxed/rxed/internal/daemon"
+	"github.com/rxed/rxed/internal/explain"
 	"github.com/rxed/rxed/internal/kernel/task"
 	"github.com/rxed/rxed/internal/launch"
+	"github.com/rxed/rxed/internal/nic/mem"
+	"github.com/rxed/rxed/internal/service"
 )
 
 const maxNice = 19
@@ -28,6 +31,7 @@ type runFlags struct {
 	nice    int
 
 	anyDescriptor bool
+	onUnmap       func(mem.Unmap) // set under --check
 }
 
 func newRunCommand() *cobra.Command {
@@ -38,7 +42,8 @@ func newRunCommand() *cobra.Command {
 		Long: `Run a command whose processes all see mlx5_0: a private one, or with --attach
 the daemon's. Stdio, the terminal, signals and the exit status pass through.
 rxed exits 125 if it fails itself, 126 if the command cannot be run, and 127
-if it is not found.`,
+if it is not found. It exits 66 if the command succeeds, but --check or
+--fail-on has found something.`,
 		Example: "  rxed run -- ibv_devinfo\n  rxed run --pcap out.pcap -- ./my-test",
 		RunE: func(_ *cobra.Command, args []string) error {
 			if err := f.check(args); err != nil {
@@ -50,7 +55,7 @@ if it is not found.`,
 			}
 			status, err := run(args)
 			if err == nil {
-				launch.Exit(status)
+				launch.Exit(f.explain.verdict.apply(status))
 			}
 			return err
 		},
@@ -95,8 +100,15 @@ func (f *runFlags) runPrivate(args []string) (syscall.WaitStatus, error) {
 	if err != nil {
 		return 0, err
 	}
+	if f.explain.verdict.check {
+		s.host.Lock()
+		s.host.Checker.WatchAll()
+		s.host.Unlock()
+		f.onUnmap = s.Unmapping
+	}
 	status, err := f.explain.private(s, args, f.launcher(sockets[0], args))
-	return status, errors.Join(err, s.stop())
+	_, unknown := f.explain.verdict.countUnfired(sockets[0]) // stop names them
+	return status, errors.Join(err, unknown, s.stop())
 }
 
 func (f *runFlags) runAttached(args []string) (syscall.WaitStatus, error) {
@@ -110,7 +122,24 @@ func (f *runFlags) runAttached(args []string) (syscall.WaitStatus, error) {
 		warn("warning: the daemon at %q is in another network namespace, whose addresses its devices have\n"+
 			"fix: to make each namespace a host, give it a daemon and an %s of its own", socket, daemon.SocketEnv)
 	}
-	return f.explain.attached(remote, socket, args, f.launcher(socket, args))
+	share := &explain.Share{Kernel: remote}
+	if f.explain.verdict.check {
+		check, err := service.StartCheck(socket)
+		if err != nil {
+			return 0, fmt.Errorf("--check: %w", err)
+		}
+		defer check.Close()
+		share.OnProcess, f.onUnmap = check.Watch, check.Unmapping
+	}
+	status, err := f.explain.attached(share, socket, args, func(k task.Kernel) (syscall.WaitStatus, error) {
+		defer remote.Close() // what the programs have left is freed, and counts, before the verdict
+		return f.launch(k, socket, args)
+	})
+	unfired, unknown := f.explain.verdict.countUnfired(socket)
+	for _, spec := range unfired {
+		warn("the daemon's fault rule %s has never fired", spec)
+	}
+	return status, errors.Join(err, unknown)
 }
 
 func (f *runFlags) launcher(socket string, args []string) launchFunc {
@@ -127,6 +156,6 @@ func (f *runFlags) launch(k task.Kernel, socket string, args []string) (syscall.
 	}
 	return launch.Run(k, launch.Command{
 		Args: args, Env: os.Environ(), Files: launch.Files(f.files), Socket: socket, Nice: f.nice, Warn: warn,
-		AnyDescriptor: f.anyDescriptor,
+		AnyDescriptor: f.anyDescriptor, OnUnmap: f.onUnmap,
 	})
 }

@@ -17,6 +17,7 @@ const (
 	PacketDrop   Kind = "drop"       // a packet was discarded
 	ConnectError Kind = "cm"         // a connection was rejected or timed out
 	Warning      Kind = "warning"    // nothing has failed yet, but it will
+	Finding      Kind = "finding"    // a check has found a bug
 )
 
 // Event is a failure and whom it concerns.
@@ -26,6 +27,8 @@ type Event struct {
 	Device string
 	PID    int      // 0 for the Go API, or where no process is concerned
 	QPN    roce.QPN // 0 where no QP is concerned
+	// Creator is the function that made the QP, where a check has learned that.
+	Creator string
 
 	// What is the thing that failed: "ibv_modify_qp", "RDMA WRITE", "receive".
 	What string
@@ -48,7 +51,8 @@ type Trace struct {
 	Device string
 	PID    int
 	QPN    roce.QPN
-	Verb   string // for TraceVerb
+	Verb   string // for TraceVerb and TraceResult
+	Detail string // the verb's arguments, or its result
 	// Data is the raw WQE, CQE or IP packet. It lasts only for the call.
 	Data []byte
 	// Service is that of the QP, which decides the layout of a send WQE.
@@ -61,6 +65,7 @@ type TraceKind string
 // The kinds of trace.
 const (
 	TraceVerb     TraceKind = "verb"
+	TraceResult   TraceKind = "result"
 	TraceSendWQE  TraceKind = "send_wqe"
 	TraceRecvWQE  TraceKind = "recv_wqe"
 	TraceCQE      TraceKind = "cqe"

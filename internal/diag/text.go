@@ -20,3 +20,11 @@ func Whose(pid int) string {
 	}
 	return fmt.Sprintf("pid %d", pid)
 }
+
+// In returns " in" and the name of a function, or "" if that is not known.
+func In(function string) string {
+	if function == "" {
+		return ""
+	}
+	return " in " + function
+}

@@ -43,6 +43,8 @@ func (d *Diagnoser) Explain(own snapshot, plain *diag.Failure) *diag.Failure {
 	}
 	peer := d.connectedPeer(&own)
 	switch {
+	case plain.Reason == transport.ErrPortDown && peer != nil:
+		return withFate(plain, &own, peer)
 	case plain.Reason == transport.ErrNak && own.Path.Outside:
 		return unknowable(plain)
 	case peer == nil:
@@ -89,14 +91,29 @@ func (d *Diagnoser) whySilent(own *snapshot, plain *diag.Failure) *diag.Failure 
 		return unknowable(plain)
 	}
 	if why := d.whyNotReceiving(peer); why != nil {
+		if why.Reason == transport.ErrPortDown && d.connectedPeer(own) != nil {
+			return withFate(why, own, peer)
+		}
 		return why
 	}
 	if why := whyNotPaired(own, peer); why != nil {
 		return why
 	}
-	return errLost.Because(
+	return withFate(errLost.Because(
 		"the responder, %v, is ready and expects PSN %d, but PSN %d or its answer was lost in all %d tries",
-		peer, peer.ExpectedPSN, own.UnackedPSN, own.Attr.RetryCount+1)
+		peer, peer.ExpectedPSN, own.UnackedPSN, own.Attr.RetryCount+1), own, peer)
+}
+
+// withFate adds what the program cannot know: whether the request that failed took effect.
+func withFate(why *diag.Failure, own, peer *snapshot) *diag.Failure {
+	fate := "executed in part"
+	switch {
+	case peer.ExpectedPSN.Sub(own.OldestEndPSN) >= 0:
+		fate = "executed"
+	case peer.ExpectedPSN.Sub(own.OldestPSN) <= 0:
+		fate = "not executed"
+	}
+	return why.Reason.Because("%v; the request was %s", why, fate)
 }
 
 func (d *Diagnoser) whyNotReceiving(peer *snapshot) *diag.Failure {

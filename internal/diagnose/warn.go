@@ -7,7 +7,14 @@ import (
 	"github.com/rxed/rxed/internal/nic/transport"
 )
 
-var errPSN = &diag.Reason{Name: "psn_mismatch", Fix: "each side's rq_psn must be the other's sq_psn"}
+var (
+	errPSN  = &diag.Reason{Name: "psn_mismatch", Fix: "each side's rq_psn must be the other's sq_psn"}
+	errSelf = &diag.Reason{
+		Name: "connected_to_itself",
+		Fix: "start both programs in the same `rxed run`, or start the daemon, `rxed serve`, " +
+			"and each program with `rxed run --attach`",
+	}
+)
 
 // CheckPair implements transport.Diagnoser. It warns, as the second QP of a pair
 // connects, of a mismatch that would show only with the first long message.
@@ -39,6 +46,12 @@ func (d *Diagnoser) CheckFirstPSN(own snapshot) bool {
 }
 
 func psnMismatch(requester, responder *snapshot) *diag.Failure {
+	if requester.Number == responder.Number && requester.Device == responder.Device {
+		// Each plain run has the same address, and numbers its QPs from the same start.
+		return errSelf.Because("this QP is connected to itself, with sq_psn %d and rq_psn %d, as if its peer had the "+
+			"same GID and number; the programs of two plain runs do, and cannot meet", requester.Attr.SendPSN,
+			responder.Attr.RecvPSN)
+	}
 	return errPSN.Because("this QP began at sq_psn %d, but the responder, %v, has rq_psn %d",
 		requester.Attr.SendPSN, responder, responder.Attr.RecvPSN)
 }

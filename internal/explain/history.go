@@ -82,7 +82,7 @@ func (h *history) add(t diag.Trace) {
 	if isMAD(&t) {
 		message, key.QPN = h.subjectOf(&t)
 	}
-	if key.QPN == 0 {
+	if key.QPN == 0 || t.Kind == diag.TraceResult {
 		return
 	}
 	q, ok := h.qps.Get(key)

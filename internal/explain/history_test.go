@@ -68,10 +68,12 @@ func TestRetransmissionsDoNotHideTheRequest(t *testing.T) {
 
 	var titles []string
 	for _, rung := range ladder(h.of(requester, responder), &diag.Event{Kind: diag.WorkFailed}, responder) {
-		titles = append(titles, strings.SplitN(rung.Title, " ", 2)[0])
+		title, _, _ := strings.Cut(rung.Title, " ")
+		_, tries, _ := strings.Cut(rung.Title, ", try")
+		titles = append(titles, title+tries)
 	}
 	const gap, resent = "", "RC_SEND_ONLY"
-	assert.Equal(t, []string{"SEND", gap, resent, resent, gap, resent, resent, "CQE"}, titles)
+	assert.Equal(t, []string{"SEND", gap, resent, resent + ", 256", "CQE"}, titles)
 }
 
 // A program writes its own WQEs, and a peer its packets.

@@ -41,12 +41,14 @@ type draft struct {
 	step
 	packet              roce.Packet
 	blamed, undelivered bool
+	tries               int // how often its packet has been sent by now
+	folded              bool
 }
 
 // ladder returns the steps that are worth drawing for a failure.
 func ladder(steps []step, e *diag.Event, peer End) (rungs []Rung) {
 	slices.SortFunc(steps, func(a, b step) int { return cmp.Compare(a.serial, b.serial) })
-	drafts := pairPackets(steps, peer.Device != "")
+	drafts := foldRetries(pairPackets(steps, peer.Device != ""))
 	blame(drafts, e)
 	for i, shown := range choose(drafts) {
 		if !shown || i > 0 && drafts[i-1].hasGaps && !drafts[i].hasGaps {
@@ -193,6 +195,7 @@ func (d *draft) rung(failedAt time.Duration, peer End) Rung {
 		Blamed: d.blamed, Undelivered: d.undelivered,
 	}
 	if d.Kind == diag.TraceVerb {
+		r.Fields = strings.ReplaceAll(d.Detail, " ", "\n")
 		return r
 	}
 	if d.Kind == diag.TraceReceived { // its departure is not known
@@ -210,6 +213,9 @@ func (d *draft) rung(failedAt time.Duration, peer End) Rung {
 		r.Title, r.Numbers, _ = strings.Cut("CQE "+summary, ", ")
 	default:
 		r.Title, r.Numbers = d.labelPacket(summary, peer)
+	}
+	if d.tries > 1 {
+		r.Title += fmt.Sprintf(", try %d", d.tries)
 	}
 	r.Fields = entry.String()
 	return r

@@ -46,6 +46,7 @@ type Record struct {
 	Reason    string `json:"reason,omitempty"`
 	Why       string `json:"why,omitempty"`
 	Fix       string `json:"fix,omitempty"`
+	CreatedIn string `json:"created_in,omitempty"`
 	Routine   bool   `json:"routine,omitempty"`
 	Echo      bool   `json:"echo,omitempty"`
 	// Repeats counts later failures of the same process and reason, which have no
@@ -58,6 +59,8 @@ type Record struct {
 	Trap  uint16      `json:"trap,omitempty"`
 	PKeys []roce.PKey `json:"pkeys,omitempty"`
 
+	// Detail is a traced verb's arguments, or its result.
+	Detail string `json:"detail,omitempty"`
 	// Decoded is a traced WQE, CQE or packet, field by field.
 	Decoded json.RawMessage `json:"decoded,omitempty"`
 
@@ -82,6 +85,7 @@ func failureRecord(e *diag.Event) *Record {
 		Type: Failure, Kind: string(e.Kind), End: End{Device: e.Device, PID: e.PID, QPN: e.QPN},
 		What: e.What, Outcome: e.Outcome, Status: e.Status, VendorErr: e.VendorErr,
 		Reason: reason.Name, Why: e.Failure.Error(), Fix: reason.Fix, Routine: reason.Routine, Echo: e.Echo,
+		CreatedIn: e.Creator,
 	}
 }
 
@@ -102,7 +106,8 @@ func noticeRecord(n *fabric.Notice) *Record {
 
 func traceRecord(t *diag.Trace) *Record {
 	r := &Record{Type: Trace, Kind: string(t.Kind), End: End{Device: t.Device, PID: t.PID, QPN: t.QPN}, What: t.Verb}
-	if t.Kind != diag.TraceVerb {
+	r.Detail = t.Detail
+	if t.Verb == "" {
 		entry := decodeTrace(t)
 		r.What = entry.Summary
 		r.Decoded, _ = entry.MarshalJSON() // numbers and text cannot fail

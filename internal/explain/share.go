@@ -1,17 +1,22 @@
 package explain
 
 import (
+	"context"
 	"os"
 	"sync"
+	"syscall"
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/kernel/task"
 )
 
 // Share is a daemon's kernel as one attached run uses it. It learns which
-// processes are that run's, as they open its devices.
+// processes are that run's, as they open and use its devices.
 type Share struct {
 	task.Kernel
+	// OnProcess, if set, is told of each before its first call, and may refuse that.
+	OnProcess func(pid int) error
+
 	pids sync.Map
 }
 
@@ -24,8 +29,34 @@ type notingDriver struct {
 }
 
 func (d notingDriver) Open(p *task.Process) (task.File, *os.File, error) {
-	d.share.pids.Store(p.PID, true)
-	return d.Driver.Open(p)
+	if err := d.share.note(p.PID); err != nil {
+		return nil, nil, err
+	}
+	file, handle, err := d.Driver.Open(p)
+	return notingFile{file, d.share}, handle, err
+}
+
+// notingFile learns of the forked children that use their parent's descriptors.
+type notingFile struct {
+	task.File
+	share *Share
+}
+
+func (f notingFile) Call(ctx context.Context, p *task.Process, c task.Call) task.Result {
+	if err := f.share.note(p.PID); err != nil {
+		return task.Result{Errno: syscall.EIO}
+	}
+	return f.File.Call(ctx, p, c)
+}
+
+func (s *Share) note(pid int) error {
+	if s.OnProcess != nil && !s.has(pid) {
+		if err := s.OnProcess(pid); err != nil {
+			return err
+		}
+	}
+	s.pids.Store(pid, true)
+	return nil
 }
 
 func (s *Share) has(pid int) bool {

@@ -13,7 +13,7 @@ import (
 	"github.com/rxed/rxed/roce"
 )
 
-// How much may wait for a reader. Traces have their own room, and one flood of
+// How much may wait for a reader. Traces and findings have their own room, and one flood of
 // failures only its share, so that neither hides the failure that matters.
 const (
 	maxEvents = 4096
@@ -27,6 +27,8 @@ type Options struct {
 	Echoes  bool `json:"echoes,omitempty"`
 	Notices bool `json:"notices,omitempty"`
 	Traces  bool `json:"traces,omitempty"`
+	// Reasons names some routine failures, where Routine asks for all.
+	Reasons []string `json:"reasons,omitempty"`
 	// History gives each failure a Ladder. Like Traces, it slows the card.
 	History bool `json:"history,omitempty"`
 }
@@ -40,10 +42,10 @@ type Subscription struct {
 	cancels []func()
 	wake    chan struct{}
 
-	mu             sync.Mutex
-	queue          []entry
-	events, traces int
-	alike          map[likeness]alike
+	mu                       sync.Mutex
+	queue                    []entry
+	events, findings, traces int
+	alike                    map[likeness]alike
 }
 
 // An entry is a record that is yet to be made. With nothing to make it, it
@@ -115,7 +117,7 @@ func (s *Subscription) take() []entry {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	taken := s.queue
-	s.queue, s.events, s.traces = nil, 0, 0
+	s.queue, s.events, s.findings, s.traces = nil, 0, 0, 0
 	clear(s.alike)
 	return taken
 }
@@ -148,17 +150,23 @@ func (s *Subscription) reserve(now time.Duration, used *int, limit int) bool {
 }
 
 func (s *Subscription) addFailure(e diag.Event) {
-	if e.Echo && !s.options.Echoes || e.Failure.Reason.Routine && !s.options.Routine {
+	reason := e.Failure.Reason
+	wanted := !reason.Routine || s.options.Routine || slices.Contains(s.options.Reasons, reason.Name)
+	if e.Echo && !s.options.Echoes || !wanted {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	like := likeness{e.Failure.Reason.Name, e.What, e.Outcome, e.PID}
+	like := likeness{reason.Name, e.What, e.Outcome, e.PID}
 	if a := s.alike[like]; a.count == maxAlike {
 		s.queue[a.last].more++
 		return
 	}
-	if !s.reserve(e.Time, &s.events, maxEvents) {
+	used := &s.events
+	if e.Kind == diag.Finding {
+		used = &s.findings
+	}
+	if !s.reserve(e.Time, used, maxEvents) {
 		return
 	}
 	s.alike[like] = alike{s.alike[like].count + 1, len(s.queue)}

@@ -15,6 +15,9 @@ const usualDevice = "mlx5_0"
 func (r *Record) String() string {
 	lines := []string{r.Headline()}
 	if who := r.End.String(); who != "" {
+		if r.CreatedIn != "" {
+			who += ", created in " + r.CreatedIn
+		}
 		lines[0] = who + ": " + lines[0]
 	}
 	if r.Why != "" {
@@ -40,7 +43,7 @@ func (r *Record) Headline() string {
 	case Notice:
 		return fmt.Sprintf("notice %d: %s", r.Trap, r.What)
 	case Trace:
-		return fmt.Sprintf("%-8s %s", r.Kind, r.What)
+		return strings.TrimSpace(fmt.Sprintf("%-8s %s %s", r.Kind, r.What, r.Detail))
 	case Missed:
 		return "missed " + Count(r.Count, "event") + ", which came faster than they could be shown"
 	}
@@ -51,10 +54,10 @@ func (r *Record) failureHeadline() string {
 	switch kind := diag.Kind(r.Kind); {
 	case kind == diag.PacketDrop:
 		return r.What + " was " + r.Outcome
-	case kind == diag.Warning && r.Outcome == "":
-		return "warning: " + r.What
-	case kind == diag.Warning:
-		return "warning: " + r.What + " will fail with " + r.Outcome
+	case (kind == diag.Warning || kind == diag.Finding) && r.Outcome == "":
+		return r.Kind + ": " + r.What
+	case kind == diag.Warning || kind == diag.Finding:
+		return r.Kind + ": " + r.What + " will fail with " + r.Outcome
 	case r.What == "QP":
 		return "the QP failed with " + r.Outcome
 	case r.What == r.Device:

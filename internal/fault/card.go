@@ -15,7 +15,7 @@ import (
 	"github.com/rxed/rxed/roce"
 )
 
-const reasonInjected = "injected"
+var errInjected = &diag.Reason{Name: "injected"}
 
 // ownGID is where a device's own address is in its GID table.
 const ownGID = 3
@@ -29,26 +29,28 @@ func (r *activeRule) because(reason *diag.Reason) *diag.Failure {
 func (in *Injector) matchCall(c ibcore.Call) (refusal error) {
 	for _, r := range in.onCalls {
 		if r.selectsCall(c) && in.try(r) && refusal == nil {
-			refusal = r.because(&diag.Reason{Name: reasonInjected, Errno: cmp.Or(r.Errno, syscall.EIO)})
+			refusal = r.because(&diag.Reason{Name: errInjected.Name, Errno: cmp.Or(r.Errno, syscall.EIO)})
 		}
 	}
 	return refusal
 }
 
 // matchRequest is the fabric's InjectStatus.
-func (in *Injector) matchRequest(q *transport.QP, op cq.Opcode) (status cq.Status) {
+func (in *Injector) matchRequest(q *transport.QP, op cq.Opcode) (status cq.Status, why *diag.Failure) {
 	d := in.deviceOf(q)
 	for _, r := range in.onRequests {
 		if !r.selectsRequest(d, q, op) || !in.try(r) {
 			continue
 		}
-		status = cmp.Or(status, r.Status)
+		if status == cq.Success && r.Status != cq.Success {
+			status, why = r.Status, errInjected.Because("%v, and the request was not executed", r.because(errInjected))
+		}
 		if r.incident {
 			// The QP is in the middle of its work now.
 			in.core.AfterCommit(func() { in.apply(r, d, q, op) })
 		}
 	}
-	return status
+	return status, why
 }
 
 // isPartitioned is the fabric's Partitioned.
@@ -101,13 +103,15 @@ func (in *Injector) applyToAll(r *activeRule) {
 func (in *Injector) apply(r *activeRule, d *nic.Card, q *transport.QP, op cq.Opcode) {
 	switch r.Kind {
 	case QPError:
-		q.Fail(r.because(&diag.Reason{Name: reasonInjected}))
+		q.Fail(r.because(errInjected))
 	case CQOverrun:
 		if c := cqOf(q, op); c != nil && !c.IgnoreOverrun {
 			c.Fail(r.because(ring.ErrOverrun))
 		}
 	case DeviceFatal:
-		d.Fail(r.because(&diag.Reason{Name: reasonInjected}).Error())
+		d.Fail(r.because(errInjected).Error())
+		in.fatals[d]++
+		r.undo = append(r.undo, func() { in.revive(d) })
 	case PortDown:
 		in.holdDown(d, +1)
 		r.undo = append(r.undo, func() { in.holdDown(d, -1) })
@@ -130,6 +134,20 @@ func (in *Injector) holdDown(d *nic.Card, rules int) {
 	d.SetDown(in.downs[d] > 0)
 }
 
+// revive brings a card back when the last rule that failed it has ended.
+func (in *Injector) revive(d *nic.Card) {
+	in.fatals[d]--
+	if in.fatals[d] > 0 {
+		return
+	}
+	if driven := in.core.DeviceOf(d); driven != nil {
+		driven.Revive()
+	} else {
+		d.Revive()
+	}
+	in.holdDown(d, 0)
+}
+
 // changeGID can fail only where another rule has moved the same addresses, and
 // then leaves them to that rule.
 func (r *activeRule) changeGID(d *ibcore.Device) {
@@ -145,6 +163,7 @@ func (r *activeRule) changeGID(d *ibcore.Device) {
 	if !ok || d.RemoveAddress(old.GID) != nil {
 		return
 	}
+	r.took = old.GID
 	next := old.Address
 	next.GID = roce.GIDFromAddr(r.To)
 	if r.To.IsValid() && d.AddAddress(next) == nil {

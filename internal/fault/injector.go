@@ -29,12 +29,20 @@ type Injector struct {
 	onPackets, onCalls, onRequests, partitions []*activeRule
 
 	downs  map[*nic.Card]int // how many rules hold each port down
+	fatals map[*nic.Card]int // and how many keep each card failed
+	losses map[flow]loss
 	packet roce.Packet
 }
 
 // New returns an injector with no rules. seed fixes all its random choices.
 func New(f *ibcore.Core, seed uint64) *Injector {
-	return &Injector{core: f, seed: seed, downs: map[*nic.Card]int{}}
+	in := &Injector{
+		core: f, seed: seed, downs: map[*nic.Card]int{}, fatals: map[*nic.Card]int{}, losses: map[flow]loss{},
+	}
+	if f.Diagnoser != nil {
+		f.Diagnoser = blamer{f.Diagnoser, in}
+	}
+	return in
 }
 
 // Seed returns what New was given.
@@ -95,6 +103,7 @@ type activeRule struct {
 	random *rand.Rand
 	timer  *timer.Timer // to its next state
 	undo   []func()
+	took   roce.GID // the address that gid-change has taken away
 }
 
 // Add puts all of the rules in force, or none.

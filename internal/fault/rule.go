@@ -105,7 +105,7 @@ var kinds = vocabulary[traits]{
 	{string(PortDown), traits{counts: requests, keys: deviceKeys + " for", incident: true, lasts: true}},
 	{string(Partition), traits{counts: requests, keys: deviceKeys + " for peer", incident: true, lasts: true}},
 	{string(GIDChange), traits{counts: requests, keys: deviceKeys + " for from to", incident: true, lasts: true}},
-	{string(DeviceFatal), traits{counts: requests, keys: deviceKeys, incident: true}},
+	{string(DeviceFatal), traits{counts: requests, keys: deviceKeys + " for", incident: true, lasts: true}},
 }
 
 // Synopsis lists each kind with its keys.

@@ -118,7 +118,7 @@ var refused = map[string]string{
 	"complete,status=rem_op_err,opcode=recv": "no receive ends with rem_op_err",
 	"qp-error,opcode=ack": `unknown opcode of a work request "ack"; ` +
 		`the valid ones are send, write, read, atomic,`,
-	"device-fatal,for=1s":                 `unknown key of device-fatal "for"`,
+	"device-fatal,rate=1":                 `unknown key of device-fatal "rate"`,
 	"partition,device=mlx5_0,peer=mlx5_0": "two sides",
 	"gid-change,to=224.0.0.1":             "to must be a unicast IP address",
 	"drop,\x1b[2J=1":                      `"\x1b[2j"`,

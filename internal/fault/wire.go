@@ -82,6 +82,7 @@ func (w *wire) carry(raw []byte) {
 			lag = cmp.Or(r.Time, reorderWait)
 		case Corrupt:
 			out.raw = r.damage(raw)
+			in.noteLoss(flow{p.Dst, p.DestQP}, r)
 		case ECN:
 			out.raw = markCongested(out.raw)
 		case Delay:
@@ -95,6 +96,7 @@ func (w *wire) carry(raw []byte) {
 		}
 	}
 	if dropper != nil {
+		in.noteLoss(flow{p.Dst, p.DestQP}, dropper)
 		w.reportLoss(c, dropper)
 	} else {
 		w.order(flow{p.Dst, p.DestQP}, out, lag)

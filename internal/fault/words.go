@@ -128,6 +128,8 @@ var requestOpcodes = vocabulary[[]cq.Opcode]{
 	{"atomic", []cq.Opcode{cq.CompareSwap, cq.FetchAdd}},
 	{"compare_swap", []cq.Opcode{cq.CompareSwap}}, {"fetch_add", []cq.Opcode{cq.FetchAdd}},
 	{"bind_mw", []cq.Opcode{cq.BindWindow}}, {"local_inv", []cq.Opcode{cq.LocalInvalidate}},
+	{"umr", []cq.Opcode{cq.ConfigureKey}}, {"set_psv", []cq.Opcode{cq.SetPSV}},
+	{"dump", []cq.Opcode{cq.Dump}}, {"memcpy", []cq.Opcode{cq.Memcpy}},
 	{wordRecv, []cq.Opcode{cq.Recv}},
 }
 

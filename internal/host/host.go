@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rxed/rxed/internal/check"
 	"github.com/rxed/rxed/internal/diagnose"
 	"github.com/rxed/rxed/internal/fault"
 	"github.com/rxed/rxed/internal/kernel/cma"
@@ -66,6 +67,8 @@ type Host struct {
 	Faults *fault.Injector
 	// Functions are the cards that this kernel leaves to guests.
 	Functions []*pci.Function
+	// Checker watches nobody until it is asked to.
+	Checker *check.Checker
 
 	frames     ethernet.Switch
 	capture    *capture      // or nil
@@ -89,6 +92,7 @@ func Start(config Config) (*Host, error) {
 	h.ExplainVersions()
 	h.useRoutes(&config)
 	h.Faults = fault.New(h.Core, config.Seed)
+	h.Checker = check.New(h.Core)
 	link, err := h.openLink(&config, devices)
 	if err != nil {
 		h.stack.Close()

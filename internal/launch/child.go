@@ -20,6 +20,8 @@ type plan struct {
 	Reserved reserved
 	// IsRank is set if an MPI process manager outside the run has started it.
 	IsRank bool
+	// Unmaps traps the calls that take pages away.
+	Unmaps bool
 	// Socket is the trampoline's end of the line to the launcher.
 	Socket int
 	// OwnUsers is set in a user namespace of our own making.

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rxed/rxed/internal/kernel/task"
+	"github.com/rxed/rxed/internal/nic/mem"
 )
 
 // Files is the way in which /sys/class/infiniband and /dev/infiniband appear.
@@ -51,6 +52,8 @@ type Command struct {
 	AnyDescriptor bool
 	// Nice is added to the niceness of each process that opens a device.
 	Nice int
+	// OnUnmap, if set, is told before a process that has used a device gives up pages.
+	OnUnmap func(mem.Unmap)
 	// Warn tells the user of something that is wrong.
 	Warn func(format string, args ...any)
 }
@@ -75,7 +78,9 @@ func Run(k task.Kernel, c Command) (syscall.WaitStatus, error) {
 	defer relay.close()
 	inherited := inheritedDescriptors()
 	devices := k.Devices()
-	child, err := startChild(newPlan(c.Files, devices, c.AnyDescriptor), c)
+	plan := newPlan(c.Files, devices, c.AnyDescriptor)
+	plan.Unmaps = c.OnUnmap != nil
+	child, err := startChild(plan, c)
 	if err != nil {
 		return 0, err
 	}

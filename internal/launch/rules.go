@@ -29,7 +29,10 @@ func (p plan) rules() []rule {
 		}
 		rules = append(rules, c.rules(p.Files)...)
 	}
-	if p.Files == Trap {
+	if p.Unmaps {
+		rules = append(rules, unmapRules()...)
+	}
+	if p.Files == Trap || p.Unmaps {
 		onSIGCHLD := []test{equal(0, int(unix.SIGCHLD))}
 		rules = append(rules, rule{unix.SYS_RT_SIGACTION, onSIGCHLD, (*supervisor).restartAfterSIGCHLD})
 	}

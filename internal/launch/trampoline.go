@@ -62,6 +62,9 @@ func (p plan) prepare() error {
 			return fmt.Errorf("cannot mount the device's files (%w); use --files trap", err)
 		}
 	}
+	if p.Unmaps {
+		reserveHeap()
+	}
 	listener, mode, err := installFilter(p.rules())
 	if err != nil {
 		return err

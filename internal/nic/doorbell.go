@@ -22,6 +22,8 @@ type Doorbell struct {
 
 	// A ring starts a sweep through qps, which may take several polls.
 	sweepAt, unswept int
+
+	latest uint64 // what was last written to it
 }
 
 // sweepStep is how many QPs' records one poll reads for one doorbell. It keeps a busy QP
@@ -83,7 +85,8 @@ func (d *Doorbell) takeRing(due []*QP) (_ []*QP, rung bool) {
 			continue
 		}
 		rung = true
-		q := d.card.QP(qpNamedBy(atomic.SwapUint64(word, 0)))
+		d.latest = atomic.SwapUint64(word, 0)
+		q := d.card.QP(roce.QPN(ctrlOf(d.latest).QPN))
 		if q != nil && q.doorbell == d && !slices.Contains(due, q) {
 			due = append(due, q)
 		}
@@ -91,13 +94,13 @@ func (d *Doorbell) takeRing(due []*QP) (_ []*QP, rung bool) {
 	return due, rung
 }
 
-// qpNamedBy reads a send doorbell, which holds the start of a WQE's control segment.
-func qpNamedBy(word uint64) roce.QPN {
+// ctrlOf reads a send doorbell, which holds the start of a WQE's control segment.
+func ctrlOf(word uint64) mlx5.Ctrl {
 	var segment [mlx5.SegmentSize]byte
 	binary.NativeEndian.PutUint64(segment[:], word)
 	var ctrl mlx5.Ctrl
 	ctrl.Decode(segment[:])
-	return roce.QPN(ctrl.QPN)
+	return ctrl
 }
 
 // sweep appends the next few QPs, whose writes a later one may have hidden.
@@ -130,6 +133,9 @@ func (c *Card) PollDoorbells() (rung bool) {
 			c.dueQPs = d.sweep(due)
 			c.answerSends(c.dueQPs)
 			clear(c.dueQPs)
+		}
+		if isNew && c.engine.QPObserver != nil {
+			c.observeDoorbell(d)
 		}
 	}
 	return rung

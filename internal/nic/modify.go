@@ -41,8 +41,8 @@ func (q *QP) Modify(to qp.State, attr *qp.Attr, mask qp.Mask) error {
 func (q *QP) CheckTransition(to qp.State) error {
 	from := q.Attr.State
 	switch _, _, ok := q.Type.Transition(from, to); {
-	case q.card.failure != nil && to != qp.Reset && to != qp.Error:
-		return q.card.failure
+	case q.card.failureFor(q.owner) != nil && to != qp.Reset && to != qp.Error:
+		return q.card.failureFor(q.owner)
 	case !ok && q.Type == qp.DCT:
 		return ErrTransition.Because("a DCT cannot move from %v to %v; its only way is RESET, INIT, RTR", from, to)
 	case !ok && from == qp.Error:

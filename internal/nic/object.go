@@ -23,6 +23,8 @@ type Owner struct {
 	PID int
 	// Closing says that its objects are going because it is, and not one by one.
 	Closing bool
+	// Failure, if set, is a failure of the card that it has outlived. It can then only query and destroy.
+	Failure error
 
 	keys ownedKeys
 }
@@ -105,8 +107,8 @@ func (r *Resource) dropNeeds() {
 
 // admit finds out whether o can make one more object, which needs others.
 func (c *Card) admit(o *Owner, needs ...Object) error {
-	if c.failure != nil {
-		return c.failure
+	if err := c.failureFor(o); err != nil {
+		return err
 	}
 	return o.Check(needs...)
 }

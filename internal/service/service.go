@@ -28,6 +28,7 @@ func New(h *host.Host, log *slog.Logger) *Service {
 	s := &Service{host: h, drivers: newDrivers(h)}
 	s.Server = daemon.NewServer(s, log, s.publish)
 	s.Server.Handle(opStatus, s.serveStatus)
+	s.serveChecks()
 	return s
 }
 

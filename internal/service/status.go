@@ -38,6 +38,8 @@ type ClientStatus struct {
 	PID     int    `json:"pid"`
 	Objects int    `json:"objects"`
 	Program string `json:"program"`
+	// UnreadEvents is how many asynchronous events wait for it.
+	UnreadEvents int `json:"unread_events"`
 }
 
 // AskStatus returns the status of the server at socket.
@@ -63,7 +65,11 @@ func (s *Service) status() Status {
 	for _, d := range s.host.Devices() {
 		device := DeviceStatus{CardStatus: statusOf(d), Clients: []ClientStatus{}, Listeners: s.host.CM.Listeners(d)}
 		for _, c := range d.Contexts() {
-			device.Clients = append(device.Clients, ClientStatus{PID: c.PID, Objects: c.Len()})
+			client := ClientStatus{PID: c.PID, Objects: c.Len()}
+			if c.Channel != nil {
+				client.UnreadEvents = c.Channel.Unread()
+			}
+			device.Clients = append(device.Clients, client)
 		}
 		status.Devices = append(status.Devices, device)
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -30,7 +31,7 @@ func (f *Fabric) Command(name string, args ...string) *exec.Cmd {
 	socket, err := f.serve()
 	f.check(err)
 	cmd := exec.Command(name) // for its Err, if there is no such program
-	cmd.Path, cmd.Args = "/proc/self/exe", slices.Concat([]string{launcherName, socket, name}, args)
+	cmd.Path, cmd.Args = "/proc/self/exe", slices.Concat([]string{launcherName, socket, strconv.FormatBool(f.checked), name}, args)
 	return cmd
 }
 
@@ -98,14 +99,14 @@ func (p *programs) stop() {
 const launcherName = "rxetest-launcher"
 
 func init() {
-	if len(os.Args) > 2 && os.Args[0] == launcherName {
-		complain("%v", runLauncher(os.Args[1], os.Args[2:]))
+	if len(os.Args) > 3 && os.Args[0] == launcherName {
+		complain("%v", runLauncher(os.Args[1], os.Args[2] == strconv.FormatBool(true), os.Args[3:]))
 		os.Exit(launch.ExitFailed)
 	}
 }
 
 // runLauncher returns only if it fails.
-func runLauncher(socket string, args []string) error {
+func runLauncher(socket string, checked bool, args []string) error {
 	// With a group of its own, all that it starts can end with the fabric.
 	if unix.Getpgrp() != os.Getpid() {
 		if err := unix.Setpgid(0, 0); err != nil {
@@ -119,9 +120,17 @@ func runLauncher(socket string, args []string) error {
 	if err := os.Setenv(daemon.SocketEnv, socket); err != nil {
 		return err
 	}
-	status, err := launch.Run(remote, launch.Command{
+	command := launch.Command{
 		Args: args, Env: os.Environ(), Files: launch.Auto, Socket: socket, Nice: launch.DefaultNice, Warn: complain,
-	})
+	}
+	if checked {
+		check, err := service.StartCheck(socket) // it ends with this process
+		if err != nil {
+			return err
+		}
+		command.OnUnmap = check.Unmapping
+	}
+	status, err := launch.Run(remote, command)
 	remote.Close()
 	if err == nil {
 		launch.Exit(status)

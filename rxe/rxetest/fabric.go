@@ -2,14 +2,17 @@
 //
 // A fabric ends with its test. If the test has failed, it logs why each request,
 // verb and connection did, and keeps the last packets in a pcap file under
-// os.TempDir. If it has not, any object that it left open fails it.
+// os.TempDir. If it has not, any object that it left open fails it. So does
+// each bug that rxe.Config.Check has found.
 //
 // Fabrics share nothing, so tests may run in parallel.
 package rxetest
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 
@@ -36,16 +39,18 @@ type Fabric struct {
 	host    *host.Host
 	capture tail
 	journal *journal
+	checked bool
 
 	mu       sync.Mutex
 	owned    []io.Closer // what Pair and NewEnd have made, oldest first
 	programs *programs
+	allowed  []rxe.Reason
 }
 
 // New opens a fabric for the test. With no link in config it opens no network socket.
 func New(t TB, config rxe.Config) *Fabric {
 	t.Helper()
-	f := &Fabric{t: t}
+	f := &Fabric{t: t, checked: config.Check}
 	if config.Capture == nil {
 		config.Capture = &f.capture
 	} else {
@@ -75,6 +80,13 @@ func (f *Fabric) Inject(spec string) (id int) {
 	return id
 }
 
+// Allow keeps the findings of some reasons from failing the test.
+func (f *Fabric) Allow(reasons ...rxe.Reason) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.allowed = append(f.allowed, reasons...)
+}
+
 func (f *Fabric) addFaults(faults []rxe.Fault) {
 	f.t.Helper()
 	for _, rule := range faults {
@@ -100,6 +112,11 @@ func (f *Fabric) finish() {
 	for i := range f.owned {
 		// The test may have closed it, or left open something that uses it.
 		_ = f.owned[len(f.owned)-1-i].Close()
+	}
+	for _, finding := range f.Findings() {
+		if e, ok := errors.AsType[*rxe.Error](finding); ok && !slices.Contains(f.allowed, e.Reason) {
+			f.t.Errorf("rxetest: found %s: %v", e.Reason, e)
+		}
 	}
 	// A test that ends early skips its own closing.
 	if leaks := f.leaks(); len(leaks) > 0 && !f.t.Failed() {

@@ -153,7 +153,7 @@ func (id *ID) call(verb string) ibcore.Call {
 func (id *ID) do(verb string, run func() error) error {
 	return id.manager.core.Execute(id.call(verb), func() error {
 		if id.state == removed {
-			return errRemoved.Because("%v", id.port.Failure())
+			return errRemoved.Because("%v", id.port.failure)
 		}
 		return run()
 	})

@@ -64,10 +64,12 @@ func New(core *ibcore.Core, random *rand.Rand) *Manager {
 		if core.DeviceOf(card) == nil {
 			return // a guest drives it
 		}
-		if p := m.ports[card.Index]; card.Failure() != nil && !p.removed {
-			p.removed = true
+		p := m.ports[card.Index]
+		if card.Failure() != nil && !p.removed {
+			p.failure = card.Failure()
 			core.AfterCommit(func() { m.remove(p) })
 		}
+		p.removed = card.Failure() != nil
 	})
 	return m
 }
@@ -81,7 +83,7 @@ func (m *Manager) remove(p *port) {
 	for _, id := range m.sortedIDs() {
 		if id.port == p && id.state != closed {
 			id.release(removed)
-			id.raise(Event{Type: DeviceRemoval, Failure: errRemoved.Because("%v", p.Failure())})
+			id.raise(Event{Type: DeviceRemoval, Failure: errRemoved.Because("%v", p.failure)})
 		}
 	}
 }

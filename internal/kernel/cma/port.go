@@ -18,6 +18,7 @@ type port struct {
 	manager *Manager
 	agent   *ibcm.Agent
 	removed bool
+	failure error // for which it was last removed
 }
 
 func (p *port) NodeGUID() uint64                    { return p.GUID }

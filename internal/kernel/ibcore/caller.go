@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rxed/rxed/internal/nic/mem"
 )
 
 // A Caller is the process behind a call: Linux's struct task_struct. The zero Caller is
@@ -15,6 +17,14 @@ type Caller struct {
 	Dying func() bool
 	// ReadProcFile returns a file of its directory in /proc.
 	ReadProcFile func(name string) ([]byte, error)
+
+	// PID and Mem are its own, although a forked child can call on its parent's context.
+	PID int
+	Mem *mem.Process
+	// Command is the address of a verb's arguments, which the libraries keep on the stack.
+	Command uint64
+	// Args, if set, describes the arguments for a trace.
+	Args func() string
 }
 
 // procFields returns the words that follow a label in a file of /proc/PID.

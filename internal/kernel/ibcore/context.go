@@ -17,6 +17,8 @@ type Context struct {
 	PID    int // 0 for the Go API
 	// Number counts up through the contexts of the device.
 	Number uint32
+	// Channel is where a program reads its asynchronous events, or nil.
+	Channel Channel
 
 	owner   nic.Owner
 	onEvent func(diag.Async)
@@ -48,6 +50,7 @@ func (c *Context) Close() {
 	}
 	c.owner.Closing = true
 	c.Device.core.RunPending()
+	c.reportLeaks()
 	for _, o := range c.Objects() {
 		_ = Destroy(o) // in this order, none is in use
 	}
@@ -90,6 +93,7 @@ type Object interface {
 	// String names it, as in "QP 0x11a".
 	fmt.Stringer
 
+	Context() *Context
 	base() *object
 }
 
@@ -129,7 +133,7 @@ func (c *Context) checkOwn(objects ...Object) error {
 
 // admit finds out whether c can have one more object that the card knows nothing of.
 func (c *Context) admit(needs ...Object) error {
-	return cmp.Or(c.Device.Failure(), c.checkOwn(needs...))
+	return cmp.Or(c.Failure(), c.checkOwn(needs...))
 }
 
 // adopt makes c the owner of a new object.
@@ -139,6 +143,7 @@ func (c *Context) adopt(it Object, k kind, resource nic.Object, pins ...pin) {
 	o.ctx, o.kind, o.serial, o.resource = c, k, c.serial, resource
 	o.repin(pins...)
 	c.objects[o.serial] = it
+	c.noteCreated(it)
 }
 
 // Destroy frees an object that nothing uses.
@@ -156,6 +161,7 @@ func Destroy(it Object) error {
 	if r, ok := it.(releaser); ok {
 		r.release()
 	}
+	c.noteDestroyed(c.objects[o.serial]) // it may be a driver's wrapper
 	o.unpinAll()
 	delete(c.objects, o.serial)
 	o.serial = 0

@@ -42,8 +42,11 @@ type Core struct {
 	HopLimit func(dst roce.GID) uint8
 	// Strict is the Config's. It needs no lock.
 	Strict bool
+	// VerbObserver, if set, sees verbs and the objects that they make.
+	VerbObserver Observer
 
-	current Call // the one that Execute is running
+	current Call   // the one that Execute is running
+	created Object // by that
 	devices []*Device
 	memlock uint64
 	pinned  map[int]uint64 // bytes, by PID

@@ -15,6 +15,7 @@ type CQConfig struct {
 	// where the driver announces that it has armed the CQ; one that has none
 	// calls Rearm.
 	OnCompletion func()
+	Channel      Channel
 	Doorbell     *nic.Doorbell
 	OnEvent      func(diag.Async)
 }
@@ -23,6 +24,8 @@ type CQConfig struct {
 type CQ struct {
 	object
 	*nic.CQ
+	// Channel is where a program reads its events, or nil.
+	Channel Channel
 }
 
 // CreateCQ returns a new CQ.
@@ -42,7 +45,7 @@ func (c *Context) CreateCQ(config CQConfig) (*CQ, error) {
 	if err != nil {
 		return nil, err
 	}
-	cq := &CQ{CQ: onCard}
+	cq := &CQ{CQ: onCard, Channel: config.Channel}
 	c.adopt(cq, kindCQ, onCard, pins...)
 	return cq, nil
 }

@@ -70,6 +70,7 @@ func (mr *MR) Reregister(pd *PD, r Region) error {
 	}
 	mr.PD, mr.Region = pd, r
 	mr.repin(r.pin())
+	mr.ctx.noteCreated(mr)
 	return nil
 }
 

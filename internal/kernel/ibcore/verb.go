@@ -29,10 +29,10 @@ type Call struct {
 func (k *Core) Execute(call Call, run func() error) (err error) {
 	k.NoteActivity()
 	if k.Traces.Active() {
-		k.Traces.Publish(diag.Trace{
-			Time: k.Timers.Now(), Kind: diag.TraceVerb,
-			Device: call.Device, PID: call.PID, QPN: call.QPN, Verb: call.Verb,
-		})
+		k.traceCall(call, diag.TraceVerb, call.args())
+	}
+	if k.VerbObserver != nil {
+		k.VerbObserver.Calling(call)
 	}
 	if k.InjectErrno != nil {
 		err = k.InjectErrno(call)
@@ -43,6 +43,10 @@ func (k *Core) Execute(call Call, run func() error) (err error) {
 		err = run()
 		k.current = outer
 	}
+	if k.Traces.Active() {
+		k.traceCall(call, diag.TraceResult, k.resultOf(err))
+	}
+	k.created = nil
 	k.ReportRefusal(call, err)
 	return err
 }

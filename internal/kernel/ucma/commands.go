@@ -66,6 +66,7 @@ func serve[Cmd any](verb string, room int, run func(*request, *Cmd) error) comma
 			return r.refuse(errNoRoom.Because(
 				"the command leaves %d bytes for its response, which needs %d", r.header.Out, room))
 		}
+		r.args = func() string { return describe(cmd) }
 		return run(r, &cmd)
 	}}
 }

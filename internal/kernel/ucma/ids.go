@@ -28,6 +28,7 @@ func destroyID(r *request, cmd *abi.CMDestroyIDCmd) error {
 			return err
 		}
 		r.disown(id)
+		r.awaitAcks(id)
 		return r.eventsReported(cmd.Response, &id.source)
 	})
 }

@@ -22,6 +22,7 @@ type request struct {
 	verb   string
 	header abi.CMHeader
 	body   []byte
+	args   func() string // for a trace
 }
 
 // Call implements task.File.
@@ -89,7 +90,9 @@ func (r *request) call() ibcore.Call {
 }
 
 func (r *request) caller() ibcore.Caller {
-	return ibcore.Caller{Dying: r.proc.Gone, ReadProcFile: r.proc.Mem.ReadProcFile}
+	return ibcore.Caller{
+		Dying: r.proc.Gone, ReadProcFile: r.proc.Mem.ReadProcFile, PID: r.proc.PID, Mem: r.proc.Mem, Args: r.args,
+	}
 }
 
 // tolerate is ibcore.Core.Tolerate, for a failure that is found here.

@@ -75,7 +75,7 @@ func createCQ(r *request) error {
 	if r.has(abi.CreateCQChannel) {
 		channel := r.channel("channel", abi.CreateCQChannel, compEventSize)
 		cq.completions = source{channel: channel, userHandle: userHandle}
-		config.OnCompletion = cq.completions.completion
+		config.OnCompletion, config.Channel = cq.completions.completion, cq.completions.channel
 	}
 	return r.do(func() (err error) {
 		// Every CQE has a timestamp, and every entry is written whole.

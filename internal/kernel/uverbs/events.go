@@ -153,6 +153,7 @@ func createAsyncChannel(r *request) error {
 		c, err := r.openChannel(asyncEventSize, addr, binary.Size(abi.Attr{}.Data), asyncEvent(0, diag.DeviceFatal))
 		if err == nil {
 			r.asyncChannels = append(r.asyncChannels, c)
+			r.owner.Channel = r.firstAsyncChannel()
 		}
 		return err
 	})

@@ -73,8 +73,10 @@ func destroy[T any](field string, id abi.AttrID) func(*request) error {
 	return func(r *request) error {
 		object[T](r, field, id)
 		return r.do(func() error {
+			awaitAcks := r.expectAcks(handle(r.word(id)))
 			response, err := r.remove(handle(r.word(id)))
 			if response != nil {
+				awaitAcks(response)
 				r.output(abi.DestroyResp, response)
 			}
 			return err

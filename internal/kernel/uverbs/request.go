@@ -53,7 +53,10 @@ func (r *request) device() *ibcore.Device { return r.driver.device }
 
 func (r *request) call() ibcore.Call {
 	call := r.owner.Call(r.verb, r.qpn)
-	call.Caller = ibcore.Caller{Dying: r.proc.Gone, ReadProcFile: r.proc.Mem.ReadProcFile}
+	call.Caller = ibcore.Caller{
+		Dying: r.proc.Gone, ReadProcFile: r.proc.Mem.ReadProcFile,
+		PID: r.proc.PID, Mem: r.proc.Mem, Command: r.addr, Args: r.describe,
+	}
 	return call
 }
 

@@ -42,8 +42,10 @@ type Engine struct {
 	// Diagnoser, if set, improves the explanations.
 	Diagnoser Diagnoser
 	// InjectStatus, if set, sees each work request before it is executed, and may
-	// return the status with which it fails instead.
-	InjectStatus func(q *QP, op cq.Opcode) cq.Status
+	// return the status with which it fails instead, and why.
+	InjectStatus func(q *QP, op cq.Opcode) (cq.Status, *diag.Failure)
+	// QPObserver, if set, sees what the QPs do.
+	QPObserver Observer
 
 	network     Network
 	scheduler   scheduler

@@ -69,6 +69,8 @@ type Snapshot struct {
 	Refused  *diag.Failure // why it sent a fatal NAK
 
 	UnackedPSN, HighestPSN, ExpectedPSN roce.PSN
+	// The oldest request has the PSNs from the first of these up to the second.
+	OldestPSN, OldestEndPSN roce.PSN
 
 	RemoteSRQ uint32 // that the oldest request names, on XRC
 	RNRNaks   int    // that it has drawn in a row
@@ -92,7 +94,7 @@ func (q *QP) Snapshot() Snapshot {
 		s.SRQ = q.Receiver.Number
 	}
 	if req.head != nil {
-		s.RemoteSRQ = req.head.SRQ
+		s.RemoteSRQ, s.OldestPSN, s.OldestEndPSN = req.head.SRQ, req.head.firstPSN, req.head.endPSN()
 	}
 	return s
 }
@@ -153,7 +155,7 @@ func (r *Requester) whySilent() *diag.Failure {
 	tries := q.Attr.RetryCount + 1
 	switch {
 	case q.port.Down:
-		return ErrPortDown.Because("the port of %s is down", q.port.Name)
+		return q.explain(&r.path, ErrPortDown.Because("the port of %s is down", q.port.Name))
 	case r.unackedPSN != q.Attr.SendPSN && !r.isConnecting():
 		return q.explain(&r.path, ErrFellSilent.Because(
 			"QP %v at %v acknowledged all before PSN %d, and then none of %d tries of %v each",

@@ -64,6 +64,8 @@ type QP struct {
 	Cause *diag.Failure
 	// OnFirstPacket, if set, is called once the peer has been heard from.
 	OnFirstPacket func()
+	// Creator is the function that made the QP, if an Observer has found that out.
+	Creator string
 
 	requester Requester
 	responder Responder
@@ -108,6 +110,7 @@ func (q *QP) SetPID(pid int) { q.origin.PID = pid }
 // Apply takes over attributes that have been checked, and moves to their state.
 // mask says which have been set anew.
 func (q *QP) Apply(attr *qp.Attr, mask qp.Mask) {
+	q.observeMove(attr.State)
 	from := q.Attr.State
 	q.Attr = *attr
 	if mask&qp.AttrAddress != 0 && !q.Type.IsDC() {
@@ -141,6 +144,7 @@ func (q *QP) Close() {
 
 // Reset abandons all work without completing it.
 func (q *QP) Reset() {
+	q.observeMove(qp.Reset)
 	q.endThrottle()
 	q.requester.reset()
 	q.responder.reset()
@@ -215,8 +219,8 @@ func (q *QP) packetsFor(n int) int { return max((n+q.mtu()-1)/q.mtu(), 1) }
 func (q *QP) complete(c *ring.CQ, e *mlx5.CQE, data []byte) {
 	// The card's clock ticks in nanoseconds.
 	e.QPN, e.Timestamp = uint32(q.Number), uint64(q.engine.Timers.Now())
-	if raw := c.Push(e, data); raw != nil {
-		q.Trace(diag.TraceCQE, raw)
+	if o := q.engine.QPObserver; o == nil || !o.Completing(q, c, *e) {
+		q.Deliver(c, e, data)
 	}
 }
 
@@ -225,7 +229,7 @@ func (q *QP) count(c diag.Counter) { q.port.Counters[c]++ }
 func (q *QP) raise(event diag.Async) { q.engine.AfterCommit(func() { q.OnEvent(event) }) }
 
 func (q *QP) publish(event diag.Event) {
-	event.Device, event.PID, event.QPN = q.port.Name, q.PID(), q.Number
+	event.Device, event.PID, event.QPN, event.Creator = q.port.Name, q.PID(), q.Number, q.Creator
 	q.engine.Publish(event)
 }
 

@@ -67,6 +67,9 @@ func (r *Responder) holdRecv(from *Receiver) outcome {
 		why := errBadWQE.Because("in the receive WQE at index %d, %v", index, err)
 		return recvFailed(&completionError{cq.LocalQPOperationError, mlx5.VendorBadRecvWQE, why})
 	}
+	if o := r.qp.engine.QPObserver; o != nil {
+		o.TookRecv(r.qp, from, index, list)
+	}
 	if injected := r.qp.injectedError(cq.Recv); injected != nil {
 		return recvFailed(injected)
 	}

@@ -48,6 +48,7 @@ type retryState struct {
 	warnedOfRNR bool
 	rnrNaks     int // in a row
 	rnrSince    time.Duration
+	stalls      rnrStalls
 }
 
 func (r *Requester) now() time.Duration { return r.qp.engine.Timers.Now() }
@@ -154,6 +155,7 @@ func (r *Requester) pause(wait roce.RNRTimer) {
 	q.count(diag.RNRNaks)
 	if r.rnrNaks == 0 {
 		r.rnrSince = r.now()
+		r.noteStall(wait)
 	}
 	r.rnrNaks++
 	pause := q.engine.Scale(wait.Duration())
@@ -180,9 +182,10 @@ func (r *Requester) waitThenResend(wait time.Duration) {
 }
 
 func (r *Requester) warnOfEndlessRNR() {
-	if r.now()-r.rnrSince >= warnOfRNRAfter && !r.warnedOfRNR {
+	kind, patience := r.qp.hangWarning()
+	if r.now()-r.rnrSince >= patience && !r.warnedOfRNR {
 		r.warnedOfRNR = true
 		what := r.head.kind().String() + " is stuck in RNR retries"
-		r.qp.publish(diag.Event{Kind: diag.Warning, What: what, Failure: r.whyNotReady()})
+		r.qp.publish(diag.Event{Kind: kind, What: what, Failure: r.whyNotReady()})
 	}
 }

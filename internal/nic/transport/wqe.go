@@ -12,7 +12,6 @@ var (
 	errBadWQE      = &diag.Reason{Name: "bad_wqe"}
 	errBadOpcode   = &diag.Reason{Name: "opcode_not_carried"}
 	errTooLong     = &diag.Reason{Name: "message_too_long"}
-	errInjected    = &diag.Reason{Name: "injected"}
 	errUnsignalled = &diag.Reason{
 		Name: "unsignalled_run",
 		Fix:  "set IBV_SEND_SIGNALED at least once in every max_send_wr requests, and poll for it",
@@ -67,6 +66,9 @@ func (r *Requester) enqueue(index uint16, wqe []byte) {
 	r.qp.Trace(diag.TraceSendWQE, w.raw)
 	w.err = r.check(w, index)
 	w.Index = index
+	if e.QPObserver != nil && w.err == nil {
+		e.QPObserver.Fetched(r.qp, &w.SendWQE)
+	}
 
 	if r.head == nil {
 		r.head = w
@@ -151,7 +153,8 @@ func (r *Requester) noteSignal(w *sendWQE) {
 	if r.unsignalled == r.qp.Caps.SendWRs && r.unsignalled > 1 {
 		why := errUnsignalled.Because("the last %d requests were all unsignalled, and max_send_wr is %[1]d: "+
 			"no completion will ever free their entries", r.unsignalled)
-		r.qp.publish(diag.Event{Kind: diag.Warning, What: "ibv_post_send", Outcome: "ENOMEM", Failure: why})
+		kind, _ := r.qp.hangWarning()
+		r.qp.publish(diag.Event{Kind: kind, What: "ibv_post_send", Outcome: "ENOMEM", Failure: why})
 	}
 }
 
@@ -160,9 +163,9 @@ func (q *QP) injectedError(op cq.Opcode) *completionError {
 	if q.engine.InjectStatus == nil {
 		return nil
 	}
-	status := q.engine.InjectStatus(q, op)
+	status, why := q.engine.InjectStatus(q, op)
 	if status == cq.Success {
 		return nil
 	}
-	return newError(status, errInjected.Because("a fault rule asked for this status"))
+	return newError(status, why)
 }

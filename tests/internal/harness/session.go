@@ -2,6 +2,7 @@ package harness
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"net"
 	"os"
@@ -30,6 +31,8 @@ func InBothModes(t *testing.T, test func(t *testing.T, files string)) {
 	t.Run("trap", func(t *testing.T) { test(t, "--files=trap") })
 }
 
+var checked = flag.Bool("check", false, "give every Session --check, so that any finding fails its test")
+
 // A Session is one `rxed run`. The programs that it starts share its devices.
 // The test fails unless rxed exits with status 0 having printed nothing.
 type Session struct {
@@ -52,6 +55,9 @@ func (h *Host) Session(flags ...string) *Session {
 	t := h.t
 	t.Helper()
 	run := slices.Concat([]string{"rxed", "run"}, flags)
+	if *checked {
+		run = append(run, "--check")
+	}
 	s := &Session{Host: h, cmd: h.Command(append(run, "--", agent(t))...)}
 	near, far := socketPair(t)
 	s.cmd.Stdin, s.cmd.Stdout, s.cmd.Stderr = far, &s.stderr, &s.stderr

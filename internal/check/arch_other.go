@@ -1,0 +1,5 @@
+//go:build !amd64
+
+package check
+
+var legacyWaitCalls map[int]string

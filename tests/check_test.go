@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rxed/rxed/rxe"
+	"github.com/rxed/rxed/rxe/rxetest"
 	"github.com/rxed/rxed/tests/internal/harness"
 )
 
@@ -137,4 +139,13 @@ func TestVerdict(t *testing.T) {
 		assert.Contains(t, result.Stderr, c.says, c)
 		assert.Equal(t, c.says == "", result.Stderr == "", c)
 	}
+}
+
+func TestCheckReachesTheProgramsOfAGoTest(t *testing.T) {
+	fabric := rxetest.New(t, rxe.Config{Check: true})
+	fabric.Allow("stale_registration")
+	out, err := fabric.Command(harness.Compile(t, "../examples/check/stale.c")).CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	require.Len(t, fabric.Findings(), 1)
+	assert.ErrorIs(t, fabric.Findings()[0], rxe.Reason("stale_registration"))
 }

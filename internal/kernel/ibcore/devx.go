@@ -141,7 +141,7 @@ func (x *Devx) Apply(kind firmware.Kind, to Object, in, out []byte) error {
 
 // execute fails with EREMOTEIO if firmware refuses. The status is then in out.
 func (x *Devx) execute(in, out []byte) (nic.Object, error) {
-	if err := x.ctx.Device.Failure(); err != nil {
+	if err := x.ctx.Failure(); err != nil {
 		return nil, err
 	}
 	it, err := x.caller.Execute(in, out)

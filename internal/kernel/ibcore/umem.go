@@ -29,8 +29,8 @@ func (x *Devx) RegisterUmem(r Region) (*Umem, error) {
 	const allowed = qp.LocalWrite | qp.RemoteRead | qp.RemoteWrite
 	c := x.ctx
 	switch {
-	case c.Device.Failure() != nil:
-		return nil, c.Device.Failure()
+	case c.Failure() != nil:
+		return nil, c.Failure()
 	case r.Access&^allowed != 0:
 		return nil, errBadRegion.Because("a umem cannot have %v", r.Access&^allowed)
 	case len(x.umems) == firmware.MaxUmems:

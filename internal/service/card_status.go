@@ -1,8 +1,11 @@
 package service
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
+	"github.com/rxed/rxed/internal/diagnose"
 	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/internal/nic/mkey"
@@ -53,6 +56,8 @@ type QPStatus struct {
 	SRQ     uint32     `json:"srq,omitzero"`
 	Groups  []roce.GID `json:"groups,omitempty"`
 	Error   string     `json:"error,omitempty"`
+	// WaitsFor is what its send queue needs in order to go on.
+	WaitsFor string `json:"waits_for,omitempty"`
 }
 
 // Depth is how full a queue is.
@@ -67,6 +72,9 @@ type CQStatus struct {
 	PID int    `json:"pid"`
 	Depth
 	Error string `json:"error,omitempty"`
+	Armed bool   `json:"armed"`
+	// UnreadEvents is how many wait in its completion channel, if it has one.
+	UnreadEvents *int `json:"unread_events,omitempty"`
 }
 
 // SRQStatus is an SRQ.
@@ -139,6 +147,10 @@ func functionStatus(c *nic.Card) CardStatus {
 
 func statusOf(d *ibcore.Device) CardStatus {
 	s := cardStatus(d.Card)
+	diagnoser := diagnose.New(d.Core().Fabric)
+	for i, q := range d.QPs() {
+		s.QPs[i].WaitsFor = diagnoser.WaitsFor(q)
+	}
 	for i := range nic.MaxGIDs {
 		if e, ok := d.GID(i); ok {
 			s.GIDs = append(s.GIDs, GIDStatus{i, e.GID, e.Type(), e.Netdev})
@@ -146,6 +158,12 @@ func statusOf(d *ibcore.Device) CardStatus {
 	}
 	for _, c := range d.Contexts() {
 		for _, o := range c.Objects() {
+			if cq, ok := o.(*ibcore.CQ); ok && cq.Channel != nil {
+				i, _ := slices.BinarySearchFunc(s.CQs, cq.Number, func(c CQStatus, n uint32) int {
+					return cmp.Compare(c.CQN, n)
+				})
+				s.CQs[i].UnreadEvents = new(cq.Channel.Unread())
+			}
 			if mr, ok := o.(*ibcore.MR); ok {
 				r := &mr.Region
 				s.MRs = append(s.MRs, MRStatus{mr.Key(), c.PID, uint32(mr.PD.Number), r.IOVA, r.Len, r.Access.String()})
@@ -168,6 +186,7 @@ func stateOf(c *nic.Card) string {
 func cqStatus(cq *nic.CQ) CQStatus {
 	_ = cq.RefreshRecord()
 	s := CQStatus{CQN: cq.Number, PID: cq.Owner().PID, Depth: Depth{cq.Unpolled(), cq.Shape.Entries() - 1}}
+	s.Armed = cq.Armed()
 	if cq.Failure != nil {
 		s.Error = cq.Failure.Error()
 	}

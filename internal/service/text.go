@@ -54,8 +54,8 @@ func (d *DeviceStatus) tables() []string {
 		table("GID\tADDRESS\tTYPE\tNETDEV", d.GIDs, func(g GIDStatus) []any {
 			return []any{g.Index, g.GID, g.Type, g.Netdev}
 		}),
-		table("CLIENT\tPROGRAM\tOBJECTS", d.Clients, func(c ClientStatus) []any {
-			return []any{c.PID, strconv.Quote(c.Program), c.Objects}
+		table("CLIENT\tPROGRAM\tOBJECTS\tUNREAD EVENTS", d.Clients, func(c ClientStatus) []any {
+			return []any{c.PID, strconv.Quote(c.Program), c.Objects, c.UnreadEvents}
 		}),
 		table("QP\tPID\tTYPE\tSTATE\tPD\tPEER\tSEND PSN\tRECV PSN\tSQ\tRQ\tERROR", d.QPs, func(q QPStatus) []any {
 			peer, receives := none, fill(q.Recv)
@@ -70,8 +70,18 @@ func (d *DeviceStatus) tables() []string {
 				fill(q.Send), receives, cmp.Or(q.Error, none),
 			}
 		}),
-		table("CQ\tPID\tUNPOLLED\tERROR", d.CQs, func(c CQStatus) []any {
-			return []any{hex(c.CQN), c.PID, fill(c.Depth), cmp.Or(c.Error, none)}
+		table("QP\tWAITS FOR", slices.DeleteFunc(slices.Clone(d.QPs), isIdle), func(q QPStatus) []any {
+			return []any{q.QPN, q.WaitsFor}
+		}),
+		table("CQ\tPID\tUNPOLLED\tARMED\tUNREAD EVENTS\tERROR", d.CQs, func(c CQStatus) []any {
+			armed, unread := "no", none
+			if c.Armed {
+				armed = "yes"
+			}
+			if c.UnreadEvents != nil {
+				unread = strconv.Itoa(*c.UnreadEvents)
+			}
+			return []any{hex(c.CQN), c.PID, fill(c.Depth), armed, unread, cmp.Or(c.Error, none)}
 		}),
 		table("SRQ\tPID\tPOSTED", d.SRQs, func(q SRQStatus) []any {
 			return []any{hex(q.SRQN), q.PID, fill(q.Depth)}
@@ -98,6 +108,8 @@ func (k *KeyStatus) state() string {
 	}
 	return "valid"
 }
+
+func isIdle(q QPStatus) bool { return q.WaitsFor == "" }
 
 // counterTable leaves out what is still 0.
 func counterTable(d *DeviceStatus) string {

@@ -274,6 +274,7 @@ CASE(xrc_domain_shared_through_a_file)
 	CHECK_EQ(ibv_close_xrcd(second), EBUSY);
 
 	/* The QP outlives the context that made it, and ends with its last user. */
+	OK(ibv_destroy_qp(made)); /* or libmlx5 keeps its doorbell mapped, and so the context open */
 	OK(ibv_close_device(one));
 	OK(modify(&opened, (struct ibv_qp_attr){ .port_num = PORT }, IBV_QPS_INIT, INIT_MASK));
 	CHECK_EQ(query(&opened).qp_state, IBV_QPS_INIT);

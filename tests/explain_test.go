@@ -180,7 +180,8 @@ func TestEvents(t *testing.T) {
 	})
 
 	assert.Regexp(t,
-		`(?s)verb +ibv_create_qp qp_type=RC .*result +ibv_create_qp QP 0x.*ibv_modify_qp qp_state=RTR .*send_wqe RDMA_WRITE on QP.*sent +RC_WRITE_ONLY .* len=100.*`+
+		`(?s)verb +ibv_create_qp qp_type=RC .*result +ibv_create_qp QP 0x.*ibv_modify_qp qp_state=RTR .*`+
+			`send_wqe RDMA_WRITE on QP.*sent +RC_WRITE_ONLY .* len=100.*`+
 			`received RC_WRITE_ONLY.*`+
 			`cqe +REQ_ERR .*RDMA WRITE failed with remote access error \(10\)\n  rkey`,
 		eventsDuring(s, []string{"--trace"}, program, "rkey_lacks_remote_write"))

@@ -15,14 +15,15 @@ import (
 
 func TestFailuresNameTheirRuleAndTheRequestsFate(t *testing.T) {
 	for spec, want := range map[string]string{
-		"drop,opcode=ack":               "was executed; fault rule 1 (drop,opcode=ack) took its answers",
-		"drop,opcode=write":             "was not executed; fault rule 1 (drop,opcode=write) took its packets",
-		"corrupt,opcode=write_last":     "was executed in part; fault rule 1 (corrupt,opcode=write_last) took its",
-		"partition":                     "was not executed; fault rule 1 (partition) took its packets",
-		"port-down,device=mlx5_0":       "was not executed; fault rule 1 (port-down,device=mlx5_0) asked for that",
-		"port-down,device=mlx5_2":       "was not executed; fault rule 1 (port-down,device=mlx5_2) asked for that",
-		"gid-change,device=mlx5_2":      "; fault rule 1 (gid-change,device=mlx5_2) asked for that",
-		"complete,status=retry_exc_err": "(complete,status=retry_exc_err) asked for this, and the request was not executed",
+		"drop,opcode=ack":           "was executed; fault rule 1 (drop,opcode=ack) took its answers",
+		"drop,opcode=write":         "was not executed; fault rule 1 (drop,opcode=write) took its packets",
+		"corrupt,opcode=write_last": "was executed in part; fault rule 1 (corrupt,opcode=write_last) took its",
+		"partition":                 "was not executed; fault rule 1 (partition) took its packets",
+		"port-down,device=mlx5_0":   "was not executed; fault rule 1 (port-down,device=mlx5_0) asked for that",
+		"port-down,device=mlx5_2":   "was not executed; fault rule 1 (port-down,device=mlx5_2) asked for that",
+		"gid-change,device=mlx5_2":  "; fault rule 1 (gid-change,device=mlx5_2) asked for that",
+		"complete,status=retry_exc_err": "(complete,status=retry_exc_err) asked for this, " +
+			"and the request was not executed",
 	} {
 		r := newRig(t, spec)
 		r.post(r.A, r.B, qp.Write, 5000)

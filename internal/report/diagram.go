@@ -46,7 +46,8 @@ func programOf(e explain.End) lifeline {
 
 func qpOf(e explain.End) lifeline {
 	hasGID := e.GID != roce.GID{}
-	switch name := "QP " + e.QPN.String(); {
+	name := "QP " + e.QPN.String()
+	switch {
 	case e.QPN == 0 && !hasGID:
 		return lifeline{Name: "network", Detail: "no peer QP", Unknown: true}
 	case e.Device == "":

@@ -31,7 +31,8 @@ func (f *Fabric) Command(name string, args ...string) *exec.Cmd {
 	socket, err := f.serve()
 	f.check(err)
 	cmd := exec.Command(name) // for its Err, if there is no such program
-	cmd.Path, cmd.Args = "/proc/self/exe", slices.Concat([]string{launcherName, socket, strconv.FormatBool(f.checked), name}, args)
+	cmd.Path = "/proc/self/exe"
+	cmd.Args = slices.Concat([]string{launcherName, socket, strconv.FormatBool(f.checked), name}, args)
 	return cmd
 }
 

@@ -38,7 +38,7 @@ static void only_start_registers(uint8_t *buf, size_t len)
 
 CASE(mapping_past_the_end_of_its_file)
 {
-	only_start_registers(map_file(open("short", O_RDWR | O_CREAT, 0600), PAGE, 2 * PAGE), 2 * PAGE);
+	only_start_registers(map_file(memfd_create("short", 0), PAGE, 2 * PAGE), 2 * PAGE);
 }
 
 /* Of so large a memfd, rxed looks only at the end. */

@@ -29,7 +29,9 @@ func (c Capabilities) describeObjects() {
 		kinds |= 1 << t
 	}
 	h := ifc.HCACap
-	fill(c.Page(ifc.CapGeneral), []fieldValue{{h.GeneralObjTypes, kinds}, {h.HCACap2, 1}, {h.LogMaxUmem, log2(MaxUmems)}})
+	fill(c.Page(ifc.CapGeneral), []fieldValue{
+		{h.GeneralObjTypes, kinds}, {h.HCACap2, 1}, {h.LogMaxUmem, log2(MaxUmems)},
+	})
 	ifc.HCACap2.LogReservedQPNGranularity.Set(c.Page(ifc.CapGeneral2), nic.LogReservedQPNs)
 }
 

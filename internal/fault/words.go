@@ -114,6 +114,11 @@ var verbs = func() (l vocabulary[string]) {
 		import_device import_pd import_mr import_dm`) {
 		l = append(l, entry[string]{word, "ibv_" + word})
 	}
+	for word := range strings.FieldsSeq(`devx_general_cmd devx_obj_create devx_obj_modify devx_obj_query
+		devx_obj_query_async devx_obj_destroy devx_umem_reg devx_umem_dereg devx_alloc_uar devx_query_eqn
+		devx_create_event_channel devx_subscribe_devx_event devx_create_cmd_comp`) {
+		l = append(l, entry[string]{word, "mlx5dv_" + word})
+	}
 	for word := range strings.FieldsSeq(`rdma_create_id rdma_destroy_id rdma_migrate_id rdma_set_option
 		rdma_get_cm_event rdma_bind_addr rdma_resolve_addr rdma_resolve_route rdma_init_qp_attr rdma_listen
 		rdma_connect rdma_accept rdma_establish rdma_reject rdma_notify rdma_disconnect

@@ -1,9 +1,7 @@
 package service
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/rxed/rxed/internal/diagnose"
 	"github.com/rxed/rxed/internal/kernel/ibcore"
@@ -30,6 +28,7 @@ type CardStatus struct {
 	SRQs           []SRQStatus       `json:"srqs"`
 	MRs            []MRStatus        `json:"mrs"`
 	Keys           []KeyStatus       `json:"keys,omitempty"`
+	Umems          []UmemStatus      `json:"umems,omitempty"`
 }
 
 // GIDStatus is an entry of the GID table.
@@ -57,7 +56,9 @@ type QPStatus struct {
 	Groups  []roce.GID `json:"groups,omitempty"`
 	Error   string     `json:"error,omitempty"`
 	// WaitsFor is what its send queue needs in order to go on.
-	WaitsFor string `json:"waits_for,omitempty"`
+	WaitsFor string        `json:"waits_for,omitempty"`
+	DEVX     bool          `json:"devx,omitzero"`
+	Target   *TargetStatus `json:"target,omitempty"`
 }
 
 // Depth is how full a queue is.
@@ -71,8 +72,10 @@ type CQStatus struct {
 	CQN uint32 `json:"cqn"`
 	PID int    `json:"pid"`
 	Depth
-	Error string `json:"error,omitempty"`
-	Armed bool   `json:"armed"`
+	Error     string `json:"error,omitempty"`
+	Armed     bool   `json:"armed"`
+	DEVX      bool   `json:"devx,omitzero"`
+	Collapsed bool   `json:"collapsed,omitzero"`
 	// UnreadEvents is how many wait in its completion channel, if it has one.
 	UnreadEvents *int `json:"unread_events,omitempty"`
 }
@@ -82,6 +85,7 @@ type SRQStatus struct {
 	SRQN uint32 `json:"srqn"`
 	PID  int    `json:"pid"`
 	Depth
+	DEVX bool `json:"devx,omitzero"`
 }
 
 // MRStatus is a memory region.
@@ -129,7 +133,7 @@ func cardStatus(d *nic.Card) CardStatus {
 	for _, srq := range d.SRQs() {
 		_ = srq.Queue.RefreshRecord()
 		depth := Depth{srq.Queue.Waiting(), srq.Queue.Shape.Entries() - 1}
-		s.SRQs = append(s.SRQs, SRQStatus{srq.Number, srq.Owner().PID, depth})
+		s.SRQs = append(s.SRQs, SRQStatus{SRQN: srq.Number, PID: srq.Owner().PID, Depth: depth})
 	}
 	return s
 }
@@ -159,11 +163,9 @@ func statusOf(d *ibcore.Device) CardStatus {
 	for _, c := range d.Contexts() {
 		for _, o := range c.Objects() {
 			if cq, ok := o.(*ibcore.CQ); ok && cq.Channel != nil {
-				i, _ := slices.BinarySearchFunc(s.CQs, cq.Number, func(c CQStatus, n uint32) int {
-					return cmp.Compare(c.CQN, n)
-				})
-				s.CQs[i].UnreadEvents = new(cq.Channel.Unread())
+				s.cq(cq.Number).UnreadEvents = new(cq.Channel.Unread())
 			}
+			s.noteDevx(o)
 			if mr, ok := o.(*ibcore.MR); ok {
 				r := &mr.Region
 				s.MRs = append(s.MRs, MRStatus{mr.Key(), c.PID, uint32(mr.PD.Number), r.IOVA, r.Len, r.Access.String()})
@@ -187,6 +189,12 @@ func cqStatus(cq *nic.CQ) CQStatus {
 	_ = cq.RefreshRecord()
 	s := CQStatus{CQN: cq.Number, PID: cq.Owner().PID, Depth: Depth{cq.Unpolled(), cq.Shape.Entries() - 1}}
 	s.Armed = cq.Armed()
+	switch {
+	case cq.Collapsed: // its driver never says what it has polled
+		s.Collapsed, s.Depth = true, Depth{}
+	case cq.IgnoreOverrun: // and this one need not
+		s.Used = min(s.Used, s.Size)
+	}
 	if cq.Failure != nil {
 		s.Error = cq.Failure.Error()
 	}
@@ -199,6 +207,10 @@ func qpStatus(q *nic.QP) QPStatus {
 		QPN: q.Number, PID: q.PID(), Type: q.Type.String(), State: q.Attr.State.String(), PD: uint32(q.PD),
 		PeerGID: q.Attr.Address.GID, PeerQPN: q.Attr.DestQP, SendPSN: progress.SendPSN, RecvPSN: progress.RecvPSN,
 		Send: Depth{progress.Sends, q.Caps.SendWRs}, Groups: q.Groups(),
+	}
+	if q.Type == qp.DCT {
+		target := q.TargetState()
+		s.Target = &TargetStatus{target.Connections, target.KeyViolations}
 	}
 	switch r := q.Receiver; {
 	case r == nil:

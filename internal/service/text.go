@@ -62,6 +62,9 @@ func (d *DeviceStatus) tables() []string {
 			if q.PeerQPN != 0 {
 				peer = fmt.Sprintf("%v at %v", q.PeerQPN, q.PeerGID)
 			}
+			if t := q.Target; t != nil {
+				peer = fmt.Sprintf("%d connected, %d wrong keys", t.Connections, t.KeyViolations)
+			}
 			if q.SRQ != 0 {
 				receives = "SRQ " + hex(q.SRQ)
 			}
@@ -74,14 +77,17 @@ func (d *DeviceStatus) tables() []string {
 			return []any{q.QPN, q.WaitsFor}
 		}),
 		table("CQ\tPID\tUNPOLLED\tARMED\tUNREAD EVENTS\tERROR", d.CQs, func(c CQStatus) []any {
-			armed, unread := "no", none
+			unpolled, armed, unread := fill(c.Depth), "no", none
+			if c.Collapsed {
+				unpolled = "collapsed"
+			}
 			if c.Armed {
 				armed = "yes"
 			}
 			if c.UnreadEvents != nil {
 				unread = strconv.Itoa(*c.UnreadEvents)
 			}
-			return []any{hex(c.CQN), c.PID, fill(c.Depth), armed, unread, cmp.Or(c.Error, none)}
+			return []any{hex(c.CQN), c.PID, unpolled, armed, unread, cmp.Or(c.Error, none)}
 		}),
 		table("SRQ\tPID\tPOSTED", d.SRQs, func(q SRQStatus) []any {
 			return []any{hex(q.SRQN), q.PID, fill(q.Depth)}
@@ -91,6 +97,9 @@ func (d *DeviceStatus) tables() []string {
 		}),
 		table("KEY\tPID\tPD\tKIND\tSTATE\tADDRESS\tLENGTH\tACCESS", d.Keys, func(k KeyStatus) []any {
 			return []any{hex(k.Key), k.PID, k.PD, k.Kind, k.state(), hex(k.Addr), k.Length, k.Access}
+		}),
+		table("UMEM\tPID\tADDRESS\tLENGTH", d.Umems, func(u UmemStatus) []any {
+			return []any{hex(u.ID), u.PID, hex(u.Addr), u.Length}
 		}),
 		table("LISTENER\tSPACE\tPID\tBACKLOG", d.Listeners, func(l cma.ListenerStatus) []any {
 			return []any{netip.AddrPortFrom(l.Address, l.Port), l.Space, l.PID, fill(Depth(l.Backlog))}

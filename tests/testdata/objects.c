@@ -78,7 +78,7 @@ CASE(every_register_is_watched)
 
 CASE(thread_domains)
 {
-	enum { MOST = 512 };
+	enum { MOST = 2 * (1024 - 2) }; /* two to a UAR; the CQs and the QP have taken two UARs */
 	PAIR();
 	for (int i = 0; i < MOST; i++) {
 		struct ibv_td *td = CHECK(ibv_alloc_td(a.ctx, &(struct ibv_td_init_attr){}));
@@ -93,7 +93,7 @@ CASE(thread_domains)
 		write_and_check(&a2, &b2, 2 * i);
 		write_and_check(&a2, &b2, 2 * i + 1);
 	}
-	REFUSED(ibv_alloc_td(a.ctx, &(struct ibv_td_init_attr){}), ENOSPC);
+	REFUSED(ibv_alloc_td(a.ctx, &(struct ibv_td_init_attr){}), ENOMEM);
 }
 
 /* The child has its own rings, and its own events, but its parent's PD and MR. */
@@ -388,8 +388,7 @@ CASE(what_rxed_lacks_is_refused)
 {
 	struct end e = open_end(0, CONFIG());
 
-	REFUSED(mlx5dv_open_device(e.ctx->device, &(struct mlx5dv_context_attr){ MLX5DV_CONTEXT_FLAGS_DEVX }), EOPNOTSUPP);
-	REFUSED(mlx5dv_create_mkey(&(struct mlx5dv_mkey_init_attr){ e.pd, MLX5DV_MKEY_INIT_ATTR_FLAGS_INDIRECT, 4 }), EOPNOTSUPP);
+	REFUSED(mlx5dv_create_mkey(&(struct mlx5dv_mkey_init_attr){ e.pd, MLX5DV_MKEY_INIT_ATTR_FLAGS_CRYPTO, 4 }), EOPNOTSUPP);
 	REFUSED(mlx5dv_alloc_var(e.ctx, 0), EOPNOTSUPP);
 	REFUSED(ibv_create_counters(e.ctx, &(struct ibv_counters_init_attr){}), EOPNOTSUPP);
 	REFUSED(ibv_reg_dmabuf_mr(e.pd, 0, PAGE, 0, STDIN_FILENO, 0), EOPNOTSUPP);
@@ -412,11 +411,4 @@ CASE(what_rxed_lacks_is_refused)
 	};
 
 	REFUSED(ibv_create_qp_ex(e.ctx, &init), EOPNOTSUPP);
-	init.qp_type = IBV_QPT_DRIVER;
-	REFUSED(mlx5dv_create_qp(e.ctx, &init, &(struct mlx5dv_qp_init_attr){
-		MLX5DV_QP_INIT_ATTR_MASK_DC, .dc_init_attr = { MLX5DV_DCTYPE_DCI } }), EOPNOTSUPP);
-	init.qp_type = IBV_QPT_RC;
-	init.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
-	REFUSED(mlx5dv_create_qp(e.ctx, &init, &(struct mlx5dv_qp_init_attr){
-		MLX5DV_QP_INIT_ATTR_MASK_SEND_OPS_FLAGS, .send_ops_flags = MLX5DV_QP_EX_WITH_MEMCPY }), EOPNOTSUPP);
 }

@@ -71,7 +71,8 @@ var devxCommands = firmware.Commands()
 
 // NewDevx lets c send commands.
 func (c *Context) NewDevx(driver DevxDriver) *Devx {
-	x := &Devx{DevxDriver: driver, ctx: c, umems: map[uint32]*Umem{}}
+	// Umems' numbers differ between contexts, so that one used in the wrong context fails.
+	x := &Devx{DevxDriver: driver, ctx: c, umems: map[uint32]*Umem{}, lastUmem: c.Number << 10}
 	x.caller = firmware.Caller{
 		Card: c.Device.Card, Owner: &c.owner, Host: x,
 		Commands: devxCommands, Capabilities: firmware.DEVXCapabilities(),

@@ -54,7 +54,8 @@ func TestRefusals(t *testing.T) {
 		},
 		"unknown method":    {ioctlOf(abi.ObjectMR, 99), syscall.EPROTONOSUPPORT, "method 0x63", true},
 		"unknown attribute": {allocPDOf(word(0x777, 0)), syscall.EPROTONOSUPPORT, "attribute 0x777", true},
-		"DEVX":              {ioctlOf(abi.ObjectDevxObj, 0x1000, word(0x1005, 0)), syscall.EOPNOTSUPP, "DEVX", true},
+		"pacing":            {ioctlOf(abi.ObjectPacing, 0x1000, word(0x1005, 0)), syscall.EOPNOTSUPP, "pacing", true},
+		"no DEVX":           {ioctlOf(abi.ObjectDevxObj, abi.MethodDevxCreate), syscall.EINVAL, "FLAGS_DEVX", false},
 		"raw packet":        {createQPOf(abi.QPTypeRawPacket, smallQP), syscall.EOPNOTSUPP, "raw packet", true},
 		"DC of no type":     {createQPOf(abi.QPTypeDriver, smallQP), syscall.EINVAL, "dc_type", false},
 

@@ -13,6 +13,10 @@ var objectCommands = Table{
 	ifc.OpQueryGeneralObject:   {Kind: Query, Find: findGeneralObject, Run: queryGeneralObject},
 	ifc.OpDestroyGeneralObject: Destructor(findGeneralObject),
 
+	// Programs make a flow counter when any object will do. No flow can name it, so it stays at 0.
+	ifc.OpAllocFlowCounter: {Kind: Create, Run: allocFlowCounter},
+	ifc.OpQueryFlowCounter: {Kind: Query, Find: findFlowCounter, Run: succeed},
+
 	ifc.OpAllocPD:   {Kind: Create, Run: allocPD},
 	ifc.OpDeallocPD: Destructor(ByNumber((*nic.Card).FindPD)),
 }
@@ -43,7 +47,9 @@ func createGeneralObject(c *Command) error {
 	case ifc.ObjReservedQPN:
 		err = CheckRanges(c.In, Range{f.LogObjRange, 0, nic.LogReservedQPNs})
 	case ifc.ObjAVQPMapping:
-		_, err = Lookup(c.Caller, qpByNumber, ifc.AVQPMapping.QPN, ifc.CreateAVQPMappingIn.Mapping.Bytes(c.In))
+		// Its QP may be another context's, as on a ConnectX, so rxed does not look it up.
+		mapping := ifc.CreateAVQPMappingIn.Mapping.Bytes(c.In)
+		err = CheckRanges(mapping, Range{ifc.AVQPMapping.QPN, 1, ifc.Object.Number.Max()})
 	default:
 		err = ErrUnsupported.Because("%v is %#x, which is not among general_obj_types", f.ObjType, uint16(t))
 	}
@@ -70,6 +76,26 @@ func findGeneralObject(c *Caller, in []byte) (nic.Object, error) {
 func queryGeneralObject(c *Command) error {
 	ifc.GeneralObjOut.ObjID.Set(c.Out, uint64(c.Object.(*nic.GeneralObject).Number))
 	return nil
+}
+
+const flowCounter = "flow counter"
+
+func allocFlowCounter(c *Command) error {
+	g, err := c.Card.CreateGeneralObject(c.Owner, flowCounter)
+	if err != nil {
+		return err
+	}
+	c.Created(g, g.Number)
+	return nil
+}
+
+func findFlowCounter(c *Caller, in []byte) (nic.Object, error) {
+	f := ifc.QueryFlowCounterIn.ID
+	g, err := Lookup(c, (*nic.Card).FindGeneralObject, f, in)
+	if err == nil && g.Kind != flowCounter {
+		return nil, nic.ErrNoObject.Because("%v names the %s", f, g.String())
+	}
+	return g, err
 }
 
 func allocPD(c *Command) error {

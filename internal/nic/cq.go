@@ -2,6 +2,8 @@ package nic
 
 import (
 	"fmt"
+	"iter"
+	"maps"
 	"syscall"
 
 	"github.com/rxed/rxed/internal/diag"
@@ -37,6 +39,7 @@ type CQ struct {
 	card     *Card
 	doorbell *Doorbell
 	events   EventSink
+	armingState
 }
 
 // CreateCQ returns a new CQ.
@@ -70,6 +73,9 @@ func (c *Card) CreateCQ(o *Owner, context CQContext) (*CQ, error) {
 
 // FindCQ returns o's CQ of a number.
 func (c *Card) FindCQ(o *Owner, number uint32) (*CQ, error) { return c.cqs.find(o, number) }
+
+// EachCQ yields the card's CQs in no order. They may come and go meanwhile.
+func (c *Card) EachCQ() iter.Seq[*CQ] { return maps.Values(c.cqs.objects) }
 
 // CQs returns all the card's CQs by number.
 func (c *Card) CQs() []*CQ { return c.cqs.sorted() }

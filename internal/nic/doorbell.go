@@ -20,6 +20,9 @@ type Doorbell struct {
 	qps   []*QP
 	cqs   []*CQ
 
+	armings  uint64 // how often it has rung for CQs
+	withNews []*CQ  // those of cqs for which an arming may raise an event at once
+
 	// A ring starts a sweep through qps, which may take several polls.
 	sweepAt, unswept int
 
@@ -37,31 +40,19 @@ func (d *Doorbell) Load() int { return len(d.qps) + len(d.cqs) }
 
 func (d *Doorbell) addQP(q *QP) {
 	if d != nil {
-		d.qps = append(d.qps, q)
+		q.doorbellSlot, d.qps = len(d.qps), append(d.qps, q)
 		d.updatePollList(true)
 	}
 }
 
 func (d *Doorbell) removeQP(q *QP) {
 	if d != nil {
-		d.qps = sliceutil.Without(d.qps, q)
+		last := d.qps[len(d.qps)-1]
+		d.qps[q.doorbellSlot], last.doorbellSlot = last, q.doorbellSlot
+		d.qps = slices.Delete(d.qps, len(d.qps)-1, len(d.qps))
 		if d.unswept > 0 {
-			d.unswept = len(d.qps) // the others have moved
+			d.unswept = len(d.qps) // one has moved
 		}
-		d.updatePollList(false)
-	}
-}
-
-func (d *Doorbell) addCQ(cq *CQ) {
-	if d != nil {
-		d.cqs = append(d.cqs, cq)
-		d.updatePollList(true)
-	}
-}
-
-func (d *Doorbell) removeCQ(cq *CQ) {
-	if d != nil {
-		d.cqs = sliceutil.Without(d.cqs, cq)
 		d.updatePollList(false)
 	}
 }
@@ -77,21 +68,25 @@ func (d *Doorbell) updatePollList(added bool) {
 	}
 }
 
-// takeRing reports whether the doorbell has rung, and clears it. It appends to due the
-// QPs that the last writes name.
-func (d *Doorbell) takeRing(due []*QP) (_ []*QP, rung bool) {
+// takeWrites clears the doorbell, and appends the last write to each of its words.
+func (d *Doorbell) takeWrites(writes []uint64) []uint64 {
 	for _, word := range d.words {
-		if atomic.LoadUint64(word) == 0 {
-			continue
+		if atomic.LoadUint64(word) != 0 {
+			d.latest = atomic.SwapUint64(word, 0)
+			writes = append(writes, d.latest)
 		}
-		rung = true
-		d.latest = atomic.SwapUint64(word, 0)
-		q := d.card.QP(roce.QPN(ctrlOf(d.latest).QPN))
-		if q != nil && q.doorbell == d && !slices.Contains(due, q) {
+	}
+	return writes
+}
+
+// namedQPs appends those of the doorbell's QPs that writes name.
+func (d *Doorbell) namedQPs(due []*QP, writes []uint64) []*QP {
+	for _, word := range writes {
+		if q := d.card.QP(roce.QPN(ctrlOf(word).QPN)); q != nil && q.doorbell == d && !slices.Contains(due, q) {
 			due = append(due, q)
 		}
 	}
-	return due, rung
+	return due
 }
 
 // ctrlOf reads a send doorbell, which holds the start of a WQE's control segment.
@@ -122,40 +117,24 @@ func (c *Card) HasDoorbells() bool { return len(c.doorbells) > 0 }
 
 // PollDoorbells answers the doorbells that have rung, and reports whether any had.
 func (c *Card) PollDoorbells() (rung bool) {
+	var scratch [2 * BlueFlamesPerUAR]uint64
 	for _, d := range c.doorbells {
-		due, isNew := d.takeRing(c.dueQPs[:0])
-		if isNew {
-			c.answerArming(d.cqs)
-			d.unswept = len(d.qps)
+		writes := d.takeWrites(scratch[:0])
+		if len(writes) > 0 {
+			d.answerArmings(writes)
+			d.unswept, rung = len(d.qps), true
 		}
-		rung = rung || isNew || d.unswept > 0
 		if d.unswept > 0 {
-			c.dueQPs = d.sweep(due)
+			rung = true
+			c.dueQPs = d.sweep(d.namedQPs(c.dueQPs[:0], writes))
 			c.answerSends(c.dueQPs)
 			clear(c.dueQPs)
 		}
-		if isNew && c.engine.QPObserver != nil {
+		if len(writes) > 0 && c.engine.QPObserver != nil {
 			c.observeDoorbell(d)
 		}
 	}
 	return rung
-}
-
-func (c *Card) answerArming(cqs []*CQ) {
-	if len(cqs) == 0 {
-		return
-	}
-	c.engine.Writer.Commit() // an event must not pass its CQE
-	for _, cq := range cqs {
-		cq.WantRecord()
-	}
-	_, err := c.engine.DMA.Fill()
-	for _, cq := range cqs {
-		// After a failure they are read one at a time, so that only the unreadable one suffers.
-		if err == nil && cq.AcceptRecord() == nil || cq.ReadRecord() == nil {
-			cq.Notify()
-		}
-	}
 }
 
 func (c *Card) answerSends(qps []*QP) {

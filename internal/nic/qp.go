@@ -1,6 +1,8 @@
 package nic
 
 import (
+	"iter"
+	"maps"
 	"syscall"
 
 	"github.com/rxed/rxed/internal/diag"
@@ -63,9 +65,10 @@ type QP struct {
 	// SendCQN and RecvCQN are the numbers of its CQs, or 0.
 	SendCQN, RecvCQN uint32
 
-	card     *Card
-	doorbell *Doorbell
-	groups   []roce.GID
+	card         *Card
+	doorbell     *Doorbell
+	doorbellSlot int // in its qps
+	groups       []roce.GID
 }
 
 // CreateQP returns a new QP in the RESET state.
@@ -193,6 +196,9 @@ func (c *Card) FindQP(o *Owner, n roce.QPN) (*QP, error) { return c.qps.find(o, 
 
 // QP returns the QP of a number, whoever owns it, or nil.
 func (c *Card) QP(n roce.QPN) *QP { return c.qps.objects[uint32(n)] }
+
+// EachQP yields the card's QPs in no order. They may come and go meanwhile.
+func (c *Card) EachQP() iter.Seq[*QP] { return maps.Values(c.qps.objects) }
 
 // QPs returns all the card's QPs by number.
 func (c *Card) QPs() []*QP { return c.qps.sorted() }

@@ -2,6 +2,8 @@ package nic
 
 import (
 	"fmt"
+	"iter"
+	"maps"
 	"syscall"
 
 	"github.com/rxed/rxed/internal/diag"
@@ -73,6 +75,9 @@ func (c *Card) CreateSRQ(o *Owner, context SRQContext) (*SRQ, error) {
 
 // FindSRQ returns o's SRQ of a number.
 func (c *Card) FindSRQ(o *Owner, number uint32) (*SRQ, error) { return c.srqs.find(o, number) }
+
+// EachSRQ yields the card's SRQs in no order. They may come and go meanwhile.
+func (c *Card) EachSRQ() iter.Seq[*SRQ] { return maps.Values(c.srqs.objects) }
 
 // SRQs returns all the card's SRQs by number.
 func (c *Card) SRQs() []*SRQ { return c.srqs.sorted() }

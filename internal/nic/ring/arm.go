@@ -12,6 +12,9 @@ import (
 // program reads an event, so the CQ is armed exactly while that number equals
 // the count of events raised.
 type arming struct {
+	// BeforeNews, if set, is called before the first CQE of each commit.
+	BeforeNews func()
+
 	notify      func()
 	events      uint8
 	wantsAll    bool   // an arming since the last event was for all CQEs, which a later one cannot narrow
@@ -31,6 +34,9 @@ func (c *CQ) Moderate(count int, period time.Duration) { c.count, c.period = cou
 
 // Moderation returns what Moderate has set.
 func (c *CQ) Moderation() (count int, period time.Duration) { return c.count, c.period }
+
+// HasNews reports whether an arming could raise an event with no further CQE.
+func (c *CQ) HasNews() bool { return c.produced != c.notifiedTo && c.Unpolled() > 0 }
 
 // Notify raises an event if the CQ is armed and holds what it was armed for. It
 // is called after each commit of CQEs, and after the record has been read.

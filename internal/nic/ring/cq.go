@@ -66,6 +66,9 @@ func (c *CQ) ScatterRoom() int { return c.Shape.Stride() / 2 }
 // Push produces a CQE and returns it as it will be written, or nil if the CQ has
 // failed. If data is not empty it goes into the entry, for the driver to scatter.
 func (c *CQ) Push(e *mlx5.CQE, data []byte) []byte {
+	if !c.listed && c.BeforeNews != nil {
+		c.BeforeNews()
+	}
 	if c.LooksFull() {
 		c.checkOverrun()
 	}

@@ -35,9 +35,24 @@ type channel struct {
 	mu      sync.Mutex
 	fd      int // pipe's, or -1 once it is closed
 	backlog []byte
-	sizes   []int  // of the events in the backlog, if they have anySize
-	posted  uint64 // bytes
+	waiting []waitingEvent // one for each event in the backlog
+	stale   int            // how many of those have been retracted
+	posted  uint64         // bytes
 }
+
+type waitingEvent struct {
+	size int
+	of   *share // nil if it cannot be retracted
+}
+
+// A share is one object's part of a backlog. Its events are retracted by a mark, and left out
+// when they reach the pipe, so that destroying an object does not cost a walk through them all.
+type share struct {
+	events    int
+	retracted bool
+}
+
+func (e waitingEvent) isStale() bool { return e.of != nil && e.of.retracted }
 
 // newChannel returns a channel and the program's end of it. It calls abandoned,
 // on a goroutine of its own, when the last reader has closed that end.
@@ -86,20 +101,22 @@ func (c *channel) feed() {
 	})
 }
 
-// post queues an event, and reports whether there was room for it.
-func (c *channel) post(event []byte) bool {
+// post queues an event that nobody will retract, and reports whether there was room for it.
+func (c *channel) post(event []byte) bool { return c.postFor(nil, event) }
+
+// postFor is post for an event of an object.
+func (c *channel) postFor(of *share, event []byte) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.fd < 0 || len(c.backlog) >= min(maxBacklog*len(event), maxBacklogBytes) {
+	if c.fd < 0 || len(c.waiting) >= maxBacklog || len(c.backlog) >= maxBacklogBytes {
 		return false
 	}
-	waiting := len(c.backlog) > 0
-	c.backlog = append(c.backlog, event...)
+	c.backlog, c.waiting = append(c.backlog, event...), append(c.waiting, waitingEvent{len(event), of})
 	c.posted += uint64(len(event))
-	if c.eventSize == anySize {
-		c.sizes = append(c.sizes, len(event))
+	if of != nil {
+		of.events++
 	}
-	if !waiting {
+	if len(c.waiting) == 1 {
 		c.flush()
 	}
 	return true
@@ -107,22 +124,48 @@ func (c *channel) post(event []byte) bool {
 
 // flush writes as much of the backlog as the pipe takes, and never splits an event.
 func (c *channel) flush() {
-	for len(c.backlog) > 0 && c.fd >= 0 {
-		size := min(len(c.backlog), pipeBuf)
-		if c.eventSize == anySize {
-			size = c.sizes[0]
+	var scratch [pipeBuf]byte
+	for len(c.waiting) > 0 && c.fd >= 0 {
+		events := 1
+		if c.eventSize != anySize {
+			events = min(len(c.waiting), pipeBuf/c.eventSize)
 		}
-		if _, err := unix.Write(c.fd, c.backlog[:size]); err != nil {
-			return
+		if live := c.appendLive(scratch[:0], events); len(live) > 0 {
+			if _, err := unix.Write(c.fd, live); err != nil {
+				return
+			}
 		}
-		if c.eventSize == anySize {
-			c.sizes = c.sizes[1:]
+		c.forget(events)
+	}
+}
+
+// appendLive appends those of the backlog's first n events that have not been retracted.
+func (c *channel) appendLive(to []byte, n int) []byte {
+	rest := c.backlog
+	for _, e := range c.waiting[:n] {
+		if !e.isStale() {
+			to = append(to, rest[:e.size]...)
 		}
-		if size == len(c.backlog) {
-			c.backlog = c.backlog[:0]
-		} else {
-			c.backlog = c.backlog[size:]
+		rest = rest[e.size:]
+	}
+	return to
+}
+
+// forget takes the first n events off the backlog.
+func (c *channel) forget(n int) {
+	size := 0
+	for _, e := range c.waiting[:n] {
+		size += e.size
+		if e.isStale() {
+			c.stale--
+		} else if e.of != nil {
+			e.of.events--
 		}
+	}
+	if n == len(c.waiting) {
+		c.backlog, c.waiting = c.backlog[:0], c.waiting[:0]
+	} else {
+		c.backlog, c.waiting = c.backlog[size:], c.waiting[n:]
 	}
 }
 
@@ -134,20 +177,39 @@ func (c *channel) progress() (posted, unread uint64) {
 	return c.posted, uint64(inPipe + len(c.backlog))
 }
 
-// retract takes back the unread events that match, and returns their number.
-func (c *channel) retract(match func(event []byte) bool) (n uint32) {
+// retract takes back the unread ones of an object's posted events, and returns their
+// number. Those that have reached the pipe are known by match.
+func (c *channel) retract(of *share, posted uint32, match func(event []byte) bool) (n uint32) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var kept []byte
-	for event := range slices.Chunk(append(c.drain(), c.backlog...), c.eventSize) {
+	if c.fd < 0 {
+		return 0
+	}
+	n, of.retracted = uint32(of.events), true
+	c.stale += of.events
+	if c.stale > len(c.waiting)/2 {
+		c.backlog = c.appendLive(nil, len(c.waiting))
+		c.waiting, c.stale = slices.DeleteFunc(c.waiting, waitingEvent.isStale), 0
+	}
+	if n < posted {
+		n += c.filterPipe(match)
+	}
+	c.flush()
+	return n
+}
+
+// filterPipe takes the events that match out of the pipe, and returns their number.
+func (c *channel) filterPipe(match func(event []byte) bool) (n uint32) {
+	unread := c.drain()
+	kept := unread[:0]
+	for event := range slices.Chunk(unread, c.eventSize) {
 		if len(event) == c.eventSize && match(event) {
 			n++
 		} else {
 			kept = append(kept, event...)
 		}
 	}
-	c.backlog = kept
-	c.flush()
+	_, _ = unix.Write(c.fd, kept) // they fit, since they came from there
 	return n
 }
 
@@ -171,7 +233,7 @@ func (c *channel) drain() []byte {
 // close lets the program read what is in the pipe, and then the end of file.
 func (c *channel) close() {
 	c.mu.Lock()
-	c.fd, c.backlog = -1, nil
+	c.fd, c.backlog, c.waiting, c.stale = -1, nil, nil, 0
 	c.mu.Unlock()
 	c.pipe.Close()
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 )
 
 const patience = time.Minute
@@ -66,4 +67,42 @@ func TestChannelNoticesThatTheProgramClosedIt(t *testing.T) {
 	case <-time.After(patience / 2):
 		t.Fatal("the channel was not abandoned")
 	}
+}
+
+func TestRetractingLooksAtNoMoreThanThePipeHolds(t *testing.T) {
+	c, program, _ := openChannel(t)
+	pipeSize, err := unix.FcntlInt(uintptr(c.fd), unix.F_GETPIPE_SZ, 0)
+	require.NoError(t, err)
+	inPipe := pipeSize / compEventSize
+	sources := make([]source, 10*inPipe)
+	for i := range sources {
+		sources[i] = source{channel: c, userHandle: uint64(i)}
+		sources[i].completion()
+	}
+	looksFor := func(s *source) (looks int) {
+		assert.EqualValues(t, 1, c.retract(s.share, s.posted, func(event []byte) bool {
+			looks++
+			return binary.NativeEndian.Uint64(event) == s.userHandle
+		}))
+		return looks
+	}
+	assert.Equal(t, inPipe, looksFor(&sources[0]))
+	assert.Zero(t, looksFor(&sources[len(sources)-1]))
+
+	var want []uint64
+	for i := 1; i < len(sources)-1; i++ {
+		if i < 2*inPipe || i%7 == 0 {
+			want = append(want, uint64(i))
+		} else {
+			require.Zero(t, sources[i].retire())
+		}
+	}
+	c.mu.Lock()
+	assert.Less(t, len(c.waiting), 2*len(want), "retracted events are kept for ever")
+	c.mu.Unlock()
+
+	reused := source{channel: c, userHandle: uint64(len(sources) - 1)}
+	reused.completion()
+	want = append(want, reused.userHandle)
+	assert.Equal(t, want, readEvents(t, program, len(want)))
 }

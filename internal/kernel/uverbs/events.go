@@ -30,10 +30,17 @@ type source struct {
 	channel    *channel
 	userHandle uint64
 	posted     uint32
+	share      *share // nil until it posts
 }
 
 func (s *source) post(event []byte) {
-	if s.channel != nil && s.channel.post(event) {
+	if s.channel == nil {
+		return
+	}
+	if s.share == nil {
+		s.share = new(share)
+	}
+	if s.channel.postFor(s.share, event) {
 		s.posted++
 	}
 }
@@ -56,7 +63,7 @@ func asyncEvent(element uint64, event diag.Async) []byte {
 // the object, so to count an unread one would hang it for ever.
 func (s *source) retire() (read uint32) {
 	if s.posted > 0 {
-		read = s.posted - s.channel.retract(func(event []byte) bool {
+		read = s.posted - s.channel.retract(s.share, s.posted, func(event []byte) bool {
 			return binary.NativeEndian.Uint64(event) == s.userHandle
 		})
 	}

@@ -142,5 +142,5 @@ func (c *channel) Unread() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	inPipe, _ := unix.IoctlGetInt(c.fd, unix.TIOCINQ) // a pipe that is closed has none
-	return (inPipe + len(c.backlog)) / c.eventSize
+	return inPipe/c.eventSize + len(c.waiting) - c.stale
 }

@@ -84,7 +84,7 @@ func (c *collector) read() (readings []reading, failures map[failure]uint64) {
 		if !d.Down {
 			r.up = 1
 		}
-		for _, q := range d.QPs() {
+		for q := range fabric.InTurns(c.fabric, d.EachQP()) {
 			r.qps[q.Attr.State]++
 		}
 		readings = append(readings, r)

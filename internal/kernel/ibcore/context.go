@@ -3,10 +3,12 @@ package ibcore
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 
 	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/fabric"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/internal/sliceutil"
 )
@@ -44,14 +46,25 @@ func (c *Context) Owner() *nic.Owner { return &c.owner }
 
 // Close destroys all that c still owns. Its QPs go first, so that a peer always
 // gets no answer and never, by chance, a NAK for a missing key.
-func (c *Context) Close() {
+func (c *Context) Close() { c.close(slices.Values(c.Objects())) }
+
+// CloseInTurns is Close for a context that may own a great deal, and that no verb can
+// reach any more. It takes the lock, and lets go of it now and then.
+func (c *Context) CloseInTurns() {
+	objects, core := c.Objects(), c.Device.core // only its own verbs change them
+	core.Lock()
+	defer core.Unlock()
+	c.close(fabric.InTurns(core.Fabric, slices.Values(objects)))
+}
+
+func (c *Context) close(objects iter.Seq[Object]) {
 	if c.owner.Closing {
 		return
 	}
 	c.owner.Closing = true
 	c.Device.core.RunPending()
-	c.reportLeaks()
-	for _, o := range c.Objects() {
+	c.reportLeaks(objects)
+	for o := range objects {
 		_ = Destroy(o) // in this order, none is in use
 	}
 	c.Device.contexts = sliceutil.Without(c.Device.contexts, c)
@@ -67,6 +80,9 @@ func (c *Context) Objects() []Object {
 		return cmp.Or(cmp.Compare(x.kind, y.kind), cmp.Compare(x.serial, y.serial))
 	})
 }
+
+// EachObject yields what c owns, in no order. Objects may come and go meanwhile.
+func (c *Context) EachObject() iter.Seq[Object] { return maps.Values(c.objects) }
 
 // Len returns how many objects c owns.
 func (c *Context) Len() int { return len(c.objects) }

@@ -2,6 +2,7 @@ package ibcore
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -67,12 +68,12 @@ func (c *Context) noteDestroyed(it Object) {
 }
 
 // reportLeaks counts, by kind, what a program leaves on a context that closes.
-func (c *Context) reportLeaks() {
+func (c *Context) reportLeaks(objects iter.Seq[Object]) {
 	if c.PID == 0 || len(c.objects) == 0 {
 		return // package rxetest names a Go test's leaks
 	}
 	counts := map[string]int{}
-	for _, it := range c.objects {
+	for it := range objects {
 		words := strings.Fields(it.String())
 		words = slices.DeleteFunc(words, func(w string) bool { return strings.ContainsAny(w[:1], "0123456789") })
 		counts[strings.Join(words, " ")]++

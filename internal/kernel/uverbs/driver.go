@@ -149,9 +149,9 @@ func (f *file) Close() {
 	if f.closed {
 		return
 	}
+	f.owner.CloseInTurns()
 	core := f.owner.Device.Core()
 	core.Lock()
-	f.owner.Close()
 	f.destroyUARs()
 	f.portEvent(diag.DeviceFatal)
 	core.Unlock()

@@ -67,6 +67,19 @@ func (o *Outbox) Taken(n int) {
 	if o.taken == len(o.packets) {
 		o.packets, o.taken, o.burstAt = o.packets[:0], 0, 0
 		o.buf, o.previous = o.previous[:0], o.buf
+		o.growOnce()
+	}
+}
+
+// growOnce gives the empty buffer room for the largest round, as soon as there is bulk
+// traffic. Otherwise the two would grow with each new record, which looks like a leak.
+func (o *Outbox) growOnce() {
+	const (
+		bulk    = burstBytes / 4
+		largest = outboxBytes + 2*burstBytes + bulk // a last turn has replies and requests
+	)
+	if cap(o.previous) >= bulk && cap(o.buf) < largest {
+		o.buf = make([]byte, 0, largest)
 	}
 }
 

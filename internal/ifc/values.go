@@ -158,6 +158,7 @@ const (
 	RegPMTU     Register = 0x5003 // MLX5_REG_PMTU
 	RegPTYS     Register = 0x5004 // MLX5_REG_PTYS
 	RegPAOS     Register = 0x5006 // MLX5_REG_PAOS
+	RegPFCC     Register = 0x5007 // MLX5_REG_PFCC
 	RegPPCNT    Register = 0x5008 // MLX5_REG_PPCNT
 	RegNodeDesc Register = 0x6001 // MLX5_REG_NODE_DESC
 )

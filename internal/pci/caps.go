@@ -7,7 +7,6 @@ import (
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/internal/nic/ethernet"
 	"github.com/rxed/rxed/internal/nic/firmware"
-	"github.com/rxed/rxed/internal/nic/transport"
 	"github.com/rxed/rxed/roce"
 )
 
@@ -18,7 +17,6 @@ const (
 	logMaxEQSize  = 22
 	logMaxDomains = 12
 	logMaxRQTSize = 8
-	logMaxFlows   = 12 // in all flow tables together
 )
 
 type setting struct {
@@ -35,15 +33,15 @@ func fill(b []byte, settings []setting) {
 func log2(n uint) uint64 { return uint64(bits.Len(n - 1)) }
 
 // capabilities returns what a guest's drivers are told. They choose their code paths by it.
-func capabilities(card *nic.Card) firmware.Capabilities {
+func capabilities() firmware.Capabilities {
 	const megabyte, ackDelay, logMaxList = 20, 16, 10
-	caps, h := firmware.KernelCapabilities(card), ifc.HCACap
+	caps, h := firmware.KernelCapabilities(), ifc.HCACap
 	caps.Enable(ifc.CapGeneral, h.XRC, h.CQResize, h.VportCounters, h.OutOfSeqCnt, h.RetransmissionQCounters,
 		h.EnhancedErrorQCounters, h.EthNetOffloads, h.NICFlowTable)
 	fill(caps.Page(ifc.CapGeneral), []setting{
 		// With BlueFlame a driver copies WQEs to the doorbell, and every 8 bytes would be a message.
 		{h.BF, 0},
-		{h.UARSz, logBARSize - megabyte}, {h.LocalCaAckDelay, ackDelay}, {h.LogMaxMsg, log2(transport.MaxMessage)},
+		{h.UARSz, logBARSize - megabyte}, {h.LocalCaAckDelay, ackDelay},
 		{h.LogMaxEQ, logMaxEQs}, {h.LogMaxEQSz, logMaxEQSize}, {h.MaxQPCnt, 1<<8 - 1},
 		{h.LogMaxQP, logMaxQueues}, {h.LogMaxCQ, logMaxQueues}, {h.LogMaxPD, logMaxQueues},
 		{h.LogMaxMKey, logMaxQueues + 1},
@@ -81,6 +79,7 @@ func describeEthernet(caps firmware.Capabilities) {
 	fill(ifc.FlowTableCap.NICReceive.Bytes(caps.Page(ifc.CapFlowTable)), []setting{
 		{t.FTSupport, 1}, {t.FlowModifyEn, 1}, {t.ModifyRoot, 1},
 		{t.IdentifiedMissTableMode, 1}, {t.FlowTableModify, 1},
-		{t.MaxFTLevel, t.MaxFTLevel.Max()}, {t.LogMaxFTSize, logMaxTableSize}, {t.LogMaxFlow, logMaxFlows},
+		{t.MaxFTLevel, t.MaxFTLevel.Max()}, {t.LogMaxFTSize, logMaxTableSize},
+		{t.LogMaxFlow, log2(ethernet.MaxEntries)},
 	})
 }

@@ -19,7 +19,10 @@ func init() {
 	} {
 		maps.Copy(commands, part)
 	}
-	delete(commands, ifc.OpCreatePSV) // the capabilities offer no block signatures
+	// The capabilities do not offer these.
+	for _, op := range []ifc.Opcode{ifc.OpCreatePSV, ifc.OpCreateDCT, ifc.OpCreateGeneralObject} {
+		delete(commands, op)
+	}
 }
 
 // A method executes a command that needs the guest.
@@ -75,23 +78,12 @@ func domainsOf(g *guest) *numbered[*plain]     { return &g.domains }
 
 // numberCommands make the objects that are no more than a number.
 var numberCommands = firmware.Table{
-	ifc.OpAllocPD:   {Kind: firmware.Create, Run: allocPD},
-	ifc.OpDeallocPD: firmware.Destructor(firmware.ByNumber((*nic.Card).FindPD)),
-
 	ifc.OpAllocUAR:               allocator(uarsOf),
 	ifc.OpDeallocUAR:             destructor(uarsOf),
 	ifc.OpAllocQCounter:          allocator(counterSetsOf),
 	ifc.OpDeallocQCounter:        destructor(counterSetsOf),
 	ifc.OpAllocTransportDomain:   allocator(domainsOf),
 	ifc.OpDeallocTransportDomain: destructor(domainsOf),
-}
-
-func allocPD(c *firmware.Command) error {
-	pd, err := c.Card.CreatePD(c.Owner)
-	if err == nil {
-		c.Created(pd, uint32(pd.Number))
-	}
-	return err
 }
 
 func allocator(table func(*guest) *numbered[*plain]) firmware.Handler {

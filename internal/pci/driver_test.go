@@ -40,7 +40,7 @@ func newMachine(t testing.TB) *machine {
 	m := &machine{Fabric: fabric.New(fabric.Config{Virtual: true}), t: t}
 	require.NoError(t, m.Start(tap.Loopback()))
 	m.Events.Subscribe(func(e diag.Event) { m.events = append(m.events, e) })
-	dir, err := os.MkdirTemp("", "pci") // a test's own would make too long a socket path
+	dir, err := os.MkdirTemp("", "pci") //nolint:usetesting // a test's own would make too long a socket path
 	require.NoError(t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup

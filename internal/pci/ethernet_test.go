@@ -208,6 +208,23 @@ func TestSteering(t *testing.T) {
 	assert.Empty(t, own)
 }
 
+// A few WQEs can ask for a great many frames. The fabric's other work must not wait for them all.
+func TestAnSQTakesTurns(t *testing.T) {
+	m := newMachine(t)
+	n := m.boot(0).newInterface(0)
+	link, ip := ipOf(4, layers.IPProtocolTCP, 0)
+	n.sq.command(ifc.OpModifySQ, naming(n.sq.number, ifc.ModifySQIn.Size)) // reset, so that they wait
+	for range 3 {
+		n.send(build(t, false, link, ip, &layers.TCP{}, make(gopacket.Payload, 1000)), 1)
+	}
+	in := naming(n.sq.number, ifc.ModifySQIn.Size)
+	ifc.SQC.State.Set(ifc.ModifySQIn.SQC.Bytes(in), uint64(ifc.QueueReady))
+	n.sq.command(ifc.OpModifySQ, in)
+	assert.Len(t, n.sent.poll(), 1)
+	m.settle()
+	assert.Len(t, n.sent.poll(), 2)
+}
+
 func TestABadWQEStopsItsSQ(t *testing.T) {
 	m := newMachine(t)
 	n := m.boot(0).newInterface(0)

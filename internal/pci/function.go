@@ -128,7 +128,7 @@ func (g *guest) startDriver() {
 	g.driver = driver{
 		caller: firmware.Caller{
 			Card: g.Card, Owner: &nic.Owner{PID: g.pid}, Host: g,
-			Commands: commands, Capabilities: capabilities(g.Card),
+			Commands: commands, Capabilities: capabilities(),
 		},
 		objects: map[nic.Object]record{}, registrars: map[*nic.QP]bool{},
 		uars:            newNumbered[*plain]("UAR", firstUAR, uarPages-1),

@@ -37,7 +37,7 @@ func (t *rqTable) release() {
 }
 
 func (t *tir) release() {
-	t.TIR.Table = new(ethernet.RQTable)
+	t.Table = new(ethernet.RQTable)
 	t.remove()
 }
 
@@ -221,7 +221,7 @@ func (g *guest) setFlow(c *firmware.Command) error {
 		return err
 	}
 	if t := c.Object.(*flowTable); !t.Set(e) {
-		if g.flowEntries == 1<<logMaxFlows {
+		if g.flowEntries == ethernet.MaxEntries {
 			t.Delete(e.Index)
 			return nic.ErrTooMany.Because("the flow tables have %d entries, the limit", g.flowEntries)
 		}

@@ -124,7 +124,7 @@ func (g *guest) accessRegister(c *firmware.Command) error {
 		if g.Down {
 			ifc.PAOS.OperStatus.Set(answer, down)
 		}
-	case ifc.RegPPCNT: // the counters of the cable, which stay 0
+	case ifc.RegPFCC, ifc.RegPPCNT: // zeros say that no pause frames are sent, and that the cable has had no errors
 	case ifc.RegNodeDesc:
 		if ifc.In.OpMod.Get(c.In) == write {
 			copy(g.nodeName[:], given)

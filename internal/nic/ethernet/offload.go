@@ -88,7 +88,7 @@ func (f *frame) describe() mlx5.FrameInfo {
 // mss bytes of it each, and the headers that TCP would have given them. They are made
 // in scratch, one after another.
 func (f *frame) segment(mss int, scratch []byte, send func([]byte)) *diag.Failure {
-	const maxFrames = 4096
+	const maxFrames = 2048
 	if f.ip == nil || f.protocol != protocolTCP || len(f.ip) < f.payloadAt+tcpLen {
 		return errBadWQE.Because("%v asks to cut up a frame that is not TCP", mlx5.OpLSO)
 	}

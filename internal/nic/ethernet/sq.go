@@ -20,8 +20,14 @@ type SQ struct {
 	again  *timer.Timer
 	turn   int // the WQEs and frames of this turn
 
-	wqes [2 * mlx5.MaxSendWQE]byte
-	wqe  mlx5.SendWQE
+	scratch [mlx5.MaxSendWQE]byte
+	fetched []fetchedWQE // those that wait for a turn
+	wqe     mlx5.SendWQE
+}
+
+type fetchedWQE struct {
+	index uint16
+	raw   []byte
 }
 
 // NewSQ returns a send queue in a transport domain, whose own TIRs do not hear it.
@@ -37,6 +43,7 @@ func (q *SQ) SetState(to ifc.QueueState) {
 	if to == ifc.QueueReset {
 		q.again.Stop()
 		q.ring.Reset()
+		q.fetched = nil
 	}
 }
 
@@ -48,12 +55,19 @@ func (q *SQ) Doorbell() {
 		return
 	}
 	failure := q.ring.ReadRecord()
-	for q.turn = 0; failure == nil && q.ring.Waiting() > 0; {
-		if q.turn >= longestTurn {
+	for q.turn = 0; failure == nil && len(q.fetched)+q.ring.Waiting() > 0; {
+		switch {
+		case q.turn >= longestTurn:
 			q.again.Reset(0)
 			return
+		case len(q.fetched) == 0:
+			failure = q.ring.Fetch(q.scratch[:], func(index uint16, raw []byte) {
+				q.fetched = append(q.fetched, fetchedWQE{index, slices.Clone(raw)})
+			})
+		default:
+			q.take(q.fetched[0].index, q.fetched[0].raw)
+			q.fetched = slices.Delete(q.fetched, 0, 1)
 		}
-		failure = q.ring.Fetch(q.wqes[:], q.take)
 	}
 	if failure != nil && q.State == ifc.QueueReady {
 		q.fail("Ethernet send", cq.LocalQPOperationError, failure)

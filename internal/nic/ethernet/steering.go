@@ -15,6 +15,9 @@ type Steering struct {
 	Root *Table
 }
 
+// MaxEntries is how many entries all of a port's tables may have.
+const MaxEntries = 1 << 12
+
 // A Table is a flow table: entries, of which the first that matches a frame decides.
 type Table struct {
 	// Miss, if set, gets the frames that match no entry.
@@ -35,7 +38,7 @@ type Entry struct {
 	TIRs        []*TIR
 }
 
-// A TIR, a transport interface for receiving, spreads flows over the RQs of its table.
+// A TIR is a transport interface for receiving. It spreads flows over the RQs of its table.
 type TIR struct {
 	Table  *RQTable
 	Domain uint32
@@ -74,8 +77,9 @@ func (t *Table) Delete(index uint32) bool {
 func (t *Table) Len() int { return len(t.entries) }
 
 func (e *Entry) matches(h *Headers) bool {
-	for i := range h {
-		if (h[i]^e.Value[i])&e.Mask[i] != 0 {
+	const word = 8
+	for i := 0; i < len(h); i += word {
+		if (be.Uint64(h[i:])^be.Uint64(e.Value[i:]))&be.Uint64(e.Mask[i:]) != 0 {
 			return false
 		}
 	}
@@ -87,26 +91,27 @@ type walk struct {
 	frame   *frame
 	headers Headers
 	domain  uint32 // of the port's own SQ that sent it, or 0
-	// steps bounds the work, whatever loops and forks the driver has built.
-	steps int
+	// These bound the work, whatever loops and forks the driver has built.
+	steps, comparisons int
 }
 
 func (s *Steering) steer(f *frame, domain uint32) {
 	const maxSteps = 64
-	w := walk{frame: f, domain: domain, steps: maxSteps}
+	w := walk{frame: f, domain: domain, steps: maxSteps, comparisons: MaxEntries}
 	f.extract(w.headers[:])
 	w.visit(s.Root, 0)
 }
 
 func (w *walk) step() bool {
 	w.steps--
-	return w.steps >= 0
+	return w.steps >= 0 && w.comparisons >= 0
 }
 
 func (w *walk) visit(t *Table, tag uint32) {
 	if t == nil || !w.step() {
 		return
 	}
+	w.comparisons -= len(t.entries)
 	at := slices.IndexFunc(t.entries, func(e *Entry) bool { return e.matches(&w.headers) })
 	if at < 0 {
 		w.visit(t.Miss, tag)

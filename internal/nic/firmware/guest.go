@@ -3,10 +3,10 @@ package firmware
 import "github.com/rxed/rxed/internal/nic"
 
 // KernelCapabilities returns what a guest's kernel is told of the queues and keys that
-// this package makes. It leaves out what a kernel would use in ways that rxed does not have.
-func KernelCapabilities(card *nic.Card) Capabilities {
+// this package makes. Of DEVX's it lacks DC, on-demand paging and block signatures.
+func KernelCapabilities() Capabilities {
 	caps := Capabilities{}
-	caps.describeQueues(card)
+	caps.describeQueues(nil)
 	caps.describeAtomics()
 	caps.DescribeKeys()
 	return caps

@@ -52,7 +52,8 @@ func TestPyverbs(t *testing.T) {
 	s.Timeout = 8 * time.Minute
 
 	var got map[string]pyverbsResult
-	out := s.Run("env", "PYVERBS_SEED="+*pyverbsSeed, "/usr/bin/python3", filepath.Join(suite, "report.py"), "--dev", "mlx5_0", "--gid", "3")
+	out := s.Run("env", "PYVERBS_SEED="+*pyverbsSeed, "/usr/bin/python3", filepath.Join(suite, "report.py"),
+		"--dev", "mlx5_0", "--gid", "3")
 	require.NoError(t, json.Unmarshal([]byte(out), &got))
 
 	recorded := readPyverbsResults(t)
@@ -94,7 +95,8 @@ func unpackPyverbs(t *testing.T, dir string) {
 	}
 }
 
-const pyverbsHeader = `# rdma-core 44's test suite: name, outcome on Soft-RoCE (Linux 6.1), outcome on rxed, and why rxed skips it.
+const pyverbsHeader = `# rdma-core 44's test suite: name, outcome on Soft-RoCE (Linux 6.1), ` +
+	`outcome on rxed, and why rxed skips it.
 # To record rxed's again: go test ./tests -run TestPyverbs -update-pyverbs
 `
 

@@ -16,10 +16,12 @@ func TestLibfabric(t *testing.T) {
 	run := func(t *testing.T, options string, size int, flags ...string) {
 		t.Run(fmt.Sprint(options, " -S ", size), func(t *testing.T) {
 			s := newSession(t, flags...)
-			command := append([]string{"fi_pingpong", "-c", "-I", strconv.Itoa(iterations), "-S", strconv.Itoa(size)}, strings.Fields(options)...)
+			command := append([]string{"fi_pingpong", "-c", "-I", strconv.Itoa(iterations), "-S", strconv.Itoa(size)},
+				strings.Fields(options)...)
 			server := s.StartTCPServer(port, command...)
 			for _, p := range []*harness.Process{s.Start(append(command, harness.HostIPv4)...), server} {
-				assert.Regexp(t, fmt.Sprintf(`\n\S+ +%d +=%[1]d `, iterations), finish(t, p), "all sent and acknowledged")
+				assert.Regexp(t, fmt.Sprintf(`\n\S+ +%d +=%[1]d `, iterations), finish(t, p),
+					"all sent and acknowledged")
 			}
 			assertCarried(t, s.Shell, traffic{Packets: 2 * iterations, Words: 2 * iterations * size / wordSize})
 		})

@@ -76,9 +76,11 @@ func TestMPIOnTwoHosts(t *testing.T) {
 
 	// In place of ssh, the test carries mpirun's command to the other host.
 	agent, request := filepath.Join(near.Dir, "agent"), filepath.Join(near.Dir, "request")
-	require.NoError(t, os.WriteFile(agent, []byte("shift; echo \"$@\" >request.new && mv request.new request\n"), 0o644))
+	require.NoError(t,
+		os.WriteFile(agent, []byte("shift; echo \"$@\" >request.new && mv request.new request\n"), 0o644))
 	job := near.Start(slices.Concat(mpirun, []string{
-		"--mca", "plm_rsh_agent", "sh " + agent, "--host", strings.Join(addrs, ","), "rxed", "run", "--attach", "--", program,
+		"--mca", "plm_rsh_agent", "sh " + agent, "--host", strings.Join(addrs, ","),
+		"rxed", "run", "--attach", "--", program,
 	})...)
 	job.Until("the command for the other host", func() bool { return near.Probe("test", "-e", request).Code == 0 })
 	far.Start("sh", request)

@@ -25,19 +25,6 @@ const (
 // tree is the module's files, from its root.
 var tree = os.DirFS("../..")
 
-// excused are the paths, by prefix, that do not keep to the rules of this file yet.
-var excused = []string{
-	"internal/nic/dma/dma_test.go",
-	"internal/nic/dma/engine.go",
-	"internal/nic/firmware/mkey_test.go",
-	"internal/nic/mkey/entries.go",
-	"internal/nic/mkey/helpers_test.go",
-	"internal/nic/mkey/region_test.go",
-	"tests/pyverbs_test.go",
-	"tests/stacks/libfabric_test.go",
-	"tests/stacks/mpi_test.go",
-}
-
 // filesEnding lists the files of the module whose names end in suffix.
 func filesEnding(t *testing.T, suffix string) (paths []string) {
 	t.Helper()
@@ -58,9 +45,6 @@ func filesEnding(t *testing.T, suffix string) (paths []string) {
 
 func TestGoIsEasyToRead(t *testing.T) {
 	for _, path := range filesEnding(t, ".go") {
-		if slices.ContainsFunc(excused, func(prefix string) bool { return strings.HasPrefix(path, prefix) }) {
-			continue
-		}
 		source, err := fs.ReadFile(tree, path)
 		require.NoError(t, err)
 		for _, complaint := range slices.Concat(longLines(path, source), busyHeaders(t, path, source)) {

@@ -93,7 +93,8 @@ func TestAnAccessIsQueuedWholeOrNotAtAll(t *testing.T) {
 	f := newFixture(t)
 	var seen []Transfer
 	f.Transfers.Subscribe(func(t Transfer) { seen = append(seen, t) })
-	key := f.pieces(mlx5.KLM{Len: 2, Key: f.region, Addr: 10}, mlx5.KLM{Len: 2, Key: f.region}, mlx5.KLM{Len: 1, Key: 5})
+	key := f.pieces(mlx5.KLM{Len: 2, Key: f.region, Addr: 10},
+		mlx5.KLM{Len: 2, Key: f.region}, mlx5.KLM{Len: 1, Key: 5})
 	assert.ErrorIs(t, f.Write(f.access(Scatter, key, 0), []byte("abcde"), true), mkey.ErrUnknown)
 	assert.ErrorIs(t, f.Read(f.access(Gather, key, 0), make([]byte, 5)), mkey.ErrUnknown)
 	assert.False(t, f.Dirty() || f.Reads() > 0 || len(seen) > 0)
@@ -102,7 +103,9 @@ func TestAnAccessIsQueuedWholeOrNotAtAll(t *testing.T) {
 	f.Commit()
 	assert.Equal(t, "cd ab", string(f.buf[:2])+" "+string(f.buf[10:12]))
 	require.Len(t, seen, 2)
-	assert.Equal(t, Transfer{*f.access(Scatter, key, 2), mkey.Extent{Space: &f.heap, Addr: f.base, Len: 2}, true}, seen[1])
+	assert.Equal(t, Transfer{
+		*f.access(Scatter, key, 2), mkey.Extent{Space: &f.heap, Addr: f.base, Len: 2}, true,
+	}, seen[1])
 }
 
 func TestCheckingALongAccessDoesNotWalkItsList(t *testing.T) {

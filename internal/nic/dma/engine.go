@@ -196,7 +196,8 @@ func (e *Engine) reportLost(index int, lost mem.Span, err error) {
 	w := &e.writers[sort.Search(len(e.writers), func(i int) bool { return e.writers[i].from > index })-1]
 	const where = "the %d bytes at %#x"
 	var why *diag.Failure
-	switch n := len(lost.Data); w.Role {
+	n := len(lost.Data)
+	switch w.Role {
 	case Ring:
 		why = ErrUnmappedRegion.Because(where+", in a CQ, are %v", n, lost.Addr, err)
 	case Scatter:

@@ -78,7 +78,8 @@ func TestAKernelsKeyFromCreationToDestruction(t *testing.T) {
 	require.NoError(t, err)
 
 	key := index<<8 | 0x42
-	extents, failure := c.Card.Keys.Resolve(nil, mkey.Request{Key: key, Addr: 0x5ff8, Len: 16}, mkey.User{PD: c.pd.Number})
+	extents, failure := c.Card.Keys.Resolve(nil, mkey.Request{Key: key, Addr: 0x5ff8, Len: 16},
+		mkey.User{PD: c.pd.Number})
 	require.Nil(t, failure)
 	assert.Equal(t, []mkey.Extent{
 		{Space: &host.ram, Addr: base + 8192 + 0xff8, Len: 8}, {Space: &host.ram, Addr: base, Len: 8},

@@ -69,7 +69,8 @@ func (t *translations) storeKLMs(first uint64, entries []byte, isWhole bool) *di
 	}
 	if list.Interleaved || t.list.Interleaved {
 		if first != 0 {
-			return ErrContext.Because("the list starts at entry %d, but an interleaved layout changes only whole", first)
+			return ErrContext.Because(
+				"the list starts at entry %d, but an interleaved layout changes only whole", first)
 		}
 		isWhole = true
 	}

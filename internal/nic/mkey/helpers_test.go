@@ -50,7 +50,9 @@ func (f *fixture) register(pd PD, access qp.Access) *Key {
 func (f *fixture) definition(kind Kind, length uint64, entries []byte) *Definition {
 	return &Definition{
 		Kind: kind, Space: f.heap, AllowsUMR: true, Room: 2 * mlx5.BlockSize, Entries: entries,
-		KeyContext: mlx5.KeyContext{PD: uint32(us.PD), QPN: mlx5.AnyQP, Len: length, LogPageSize: 12, Access: allRights},
+		KeyContext: mlx5.KeyContext{
+			PD: uint32(us.PD), QPN: mlx5.AnyQP, Len: length, LogPageSize: 12, Access: allRights,
+		},
 	}
 }
 

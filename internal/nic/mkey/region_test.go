@@ -62,7 +62,8 @@ func TestWindows(t *testing.T) {
 	require.NoError(t, err)
 	bind := func(tag uint8, region uint32, length uint32) *diag.Failure {
 		return f.ChangeWindow(w.Value, &mlx5.UMR{
-			CheckFree: true, Tag: tag, QPN: uint32(us.QPN), Access: mlx5.UMRRemoteWrite, Start: 1000, Len: uint64(length),
+			CheckFree: true, Tag: tag, QPN: uint32(us.QPN), Access: mlx5.UMRRemoteWrite,
+			Start: 1000, Len: uint64(length),
 			Region: mlx5.Data{Len: length, LKey: region, Addr: 64},
 		}, us)
 	}

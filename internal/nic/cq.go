@@ -44,7 +44,7 @@ type CQ struct {
 
 // CreateCQ returns a new CQ.
 func (c *Card) CreateCQ(o *Owner, context CQContext) (*CQ, error) {
-	if err := c.admit(o); err != nil {
+	if err := c.checkCreate(o); err != nil {
 		return nil, err
 	}
 	if err := checkCQShape(context.Shape); err != nil {

@@ -24,7 +24,7 @@ type GeneralObject struct {
 
 // CreateGeneralObject returns a new object; kind names it in explanations.
 func (c *Card) CreateGeneralObject(o *Owner, kind string) (*GeneralObject, error) {
-	if err := c.admit(o); err != nil {
+	if err := c.checkCreate(o); err != nil {
 		return nil, err
 	}
 	g := &GeneralObject{Kind: kind}

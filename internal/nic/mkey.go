@@ -41,7 +41,7 @@ func (k *ownedKeys) prepare() {
 
 // CreateMKey returns a new region or window.
 func (c *Card) CreateMKey(o *Owner, context MKeyContext) (*MKey, error) {
-	if err := c.admit(o, context.PD); err != nil {
+	if err := c.checkCreate(o, context.PD); err != nil {
 		return nil, err
 	}
 	context.Mapping.PD = context.PD.Number
@@ -57,7 +57,7 @@ func (c *Card) CreateMKey(o *Owner, context MKeyContext) (*MKey, error) {
 
 // DefineMKey returns a new key of any other kind. It fills in d's PD.
 func (c *Card) DefineMKey(o *Owner, pd *PD, d mkey.Definition) (*MKey, error) {
-	if err := c.admit(o, pd); err != nil {
+	if err := c.checkCreate(o, pd); err != nil {
 		return nil, err
 	}
 	k := &MKey{pd: pd}

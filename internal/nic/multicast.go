@@ -15,7 +15,7 @@ var errBadGroup = &diag.Reason{Name: "bad_multicast_group", Errno: syscall.EINVA
 // Attach has q receive a multicast group's datagrams. Attaching twice is the same as once.
 func (q *QP) Attach(gid roce.GID) error {
 	c := q.card
-	if err := c.admit(q.owner, q); err != nil {
+	if err := c.checkCreate(q.owner, q); err != nil {
 		return err
 	}
 	switch members := c.groups[gid]; {

@@ -105,8 +105,8 @@ func (r *Resource) dropNeeds() {
 	r.needs = nil
 }
 
-// admit finds out whether o can make one more object, which needs others.
-func (c *Card) admit(o *Owner, needs ...Object) error {
+// checkCreate finds out whether o can make one more object, which needs others.
+func (c *Card) checkCreate(o *Owner, needs ...Object) error {
 	if err := c.failureFor(o); err != nil {
 		return err
 	}

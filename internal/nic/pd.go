@@ -15,7 +15,7 @@ type PD struct {
 
 // CreatePD returns a new protection domain.
 func (c *Card) CreatePD(o *Owner) (*PD, error) {
-	if err := c.admit(o); err != nil {
+	if err := c.checkCreate(o); err != nil {
 		return nil, err
 	}
 	pd := new(PD)

@@ -18,7 +18,7 @@ type PSV struct {
 
 // CreatePSVs returns n new PSVs, which the keys and QPs of pd can use.
 func (c *Card) CreatePSVs(o *Owner, pd *PD, n int) ([]*PSV, error) {
-	if err := c.admit(o, pd); err != nil {
+	if err := c.checkCreate(o, pd); err != nil {
 		return nil, err
 	}
 	if have := len(o.keys.psvs); have+n > MaxPSVs {

@@ -77,7 +77,7 @@ func (c *Card) CreateQP(o *Owner, context *QPContext) (*QP, error) {
 		return nil, err
 	}
 	needs := context.needs()
-	if err := c.admit(o, needs...); err != nil {
+	if err := c.checkCreate(o, needs...); err != nil {
 		return nil, err
 	}
 	q := &QP{card: c, SendCQN: context.SendCQ.number(), RecvCQN: context.RecvCQ.number()}

@@ -41,7 +41,7 @@ func (c *Card) CreateSRQ(o *Owner, context SRQContext) (*SRQ, error) {
 	if context.XRCD != nil {
 		needs = append(needs, context.CQ)
 	}
-	if err := c.admit(o, needs...); err != nil {
+	if err := c.checkCreate(o, needs...); err != nil {
 		return nil, err
 	}
 	switch entries, stride := context.Shape.Entries(), context.Shape.Stride(); {

@@ -31,7 +31,7 @@ type UAR struct {
 // CreateUAR returns a UAR that the program writes through any of pages. They must stay
 // mapped for as long as a queue uses one of its doorbells.
 func (c *Card) CreateUAR(o *Owner, pages ...[]byte) (*UAR, error) {
-	if err := c.admit(o); err != nil {
+	if err := c.checkCreate(o); err != nil {
 		return nil, err
 	}
 	u := &UAR{card: c, pages: pages}

@@ -19,7 +19,7 @@ type XRCD struct {
 
 // CreateXRCD returns a new XRC domain.
 func (c *Card) CreateXRCD(o *Owner) (*XRCD, error) {
-	if err := c.admit(o); err != nil {
+	if err := c.checkCreate(o); err != nil {
 		return nil, err
 	}
 	x := &XRCD{srqs: map[uint32]*SRQ{}}

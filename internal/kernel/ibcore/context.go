@@ -147,8 +147,8 @@ func (c *Context) checkOwn(objects ...Object) error {
 	return nil
 }
 
-// admit finds out whether c can have one more object that the card knows nothing of.
-func (c *Context) admit(needs ...Object) error {
+// checkCreate finds out whether c can have one more object that the card knows nothing of.
+func (c *Context) checkCreate(needs ...Object) error {
 	return cmp.Or(c.Failure(), c.checkOwn(needs...))
 }
 

@@ -19,7 +19,7 @@ type DM struct {
 // AllocDM takes size bytes, in blocks of 64, from the device's memory.
 func (c *Context) AllocDM(size uint64) (*DM, error) {
 	const block = 64
-	if err := c.admit(); err != nil {
+	if err := c.checkCreate(); err != nil {
 		return nil, err
 	}
 	d := c.Device

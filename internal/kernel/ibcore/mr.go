@@ -40,7 +40,7 @@ type MR struct {
 // Register returns a new memory region.
 func (pd *PD) Register(r Region) (*MR, error) {
 	c := pd.ctx
-	if err := c.admit(pd); err != nil {
+	if err := c.checkCreate(pd); err != nil {
 		return nil, err
 	}
 	if err := c.checkRegion(&r, 0); err != nil {

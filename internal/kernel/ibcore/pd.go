@@ -34,7 +34,7 @@ type AH struct {
 // CreateAH returns a handle for an address that Device.Resolve has passed.
 func (pd *PD) CreateAH(a qp.Address) (*AH, error) {
 	c, d := pd.ctx, pd.ctx.Device
-	if err := c.admit(pd); err != nil {
+	if err := c.checkCreate(pd); err != nil {
 		return nil, err
 	}
 	if d.addressHandles == nic.MaxAHs {

@@ -34,7 +34,7 @@ type XRCD struct {
 
 // OpenXRCD opens the domain of a file, with the meaning of O_CREAT and O_EXCL.
 func (c *Context) OpenXRCD(file FileID, create, exclusive bool) (*XRCD, error) {
-	if err := c.admit(); err != nil {
+	if err := c.checkCreate(); err != nil {
 		return nil, err
 	}
 	d := c.Device
@@ -77,7 +77,7 @@ func (x *XRCD) createQP(config *QPConfig) (*QP, error) {
 
 // OpenQP returns one more handle on a receiving QP of the domain.
 func (x *XRCD) OpenQP(n roce.QPN, onEvent func(diag.Async)) (*QP, error) {
-	if err := x.ctx.admit(x); err != nil {
+	if err := x.ctx.checkCreate(x); err != nil {
 		return nil, err
 	}
 	if x.domain.qps[n] == nil {

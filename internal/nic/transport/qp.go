@@ -79,10 +79,10 @@ type QP struct {
 	firstFlush bool   // the next flush is the first since the program moved the QP to ERR
 	failures   uint32 // counts its moves to the error state
 
-	client *client
-	place[*QP]
-	throttle *throttle // nil unless CNPs have slowed it
-	nextCNP  time.Duration
+	client    *client
+	scheduled bool      // it waits for a turn
+	throttle  *throttle // nil unless CNPs have slowed it
+	nextCNP   time.Duration
 }
 
 // NewQP returns a QP of port, for process pid, in the RESET state.

@@ -17,10 +17,10 @@ const (
 
 // client is the QPs of one process.
 type client struct {
-	pid   int
-	qps   int
-	ready turns[*QP] // those with packets to send
-	place[*client]
+	pid       int
+	qps       int
+	ready     turns[*QP] // those with packets to send
+	scheduled bool       // it is in scheduler.ready
 }
 
 // scheduler decides who sends next.
@@ -55,8 +55,18 @@ func (s *scheduler) leave(c *client) {
 
 // schedule gives q a turn to transmit.
 func (q *QP) schedule() {
-	q.client.ready.add(q)
-	q.engine.scheduler.ready.add(q.client)
+	if !q.scheduled {
+		q.scheduled = true
+		q.client.ready.add(q)
+		q.engine.scheduler.schedule(q.client)
+	}
+}
+
+func (s *scheduler) schedule(c *client) {
+	if !c.scheduled {
+		c.scheduled = true
+		s.ready.add(c)
+	}
 }
 
 // Busy reports whether Transmit has work to do.
@@ -76,7 +86,7 @@ func (e *Engine) Transmit() {
 
 	s, now := &e.scheduler, e.Timers.Now()
 	for shared := sharedRoundBytes; !s.ready.empty() && !e.Out.full(); {
-		c := s.ready.first
+		c := s.ready.first()
 		limit, mustShare := burstBytes, s.othersSendShort(c, now)
 		if mustShare {
 			limit = shared
@@ -84,13 +94,14 @@ func (e *Engine) Transmit() {
 		if limit <= 0 {
 			return // c goes first in the next round
 		}
-		s.ready.next()
-		sent := c.ready.next().takeTurn(limit)
+		q := s.ready.next().ready.next()
+		c.scheduled, q.scheduled = false, false
+		sent := q.takeTurn(limit)
 		if mustShare {
 			shared -= max(sent, leastTurnBytes)
 		}
 		if !c.ready.empty() {
-			s.ready.add(c)
+			s.schedule(c)
 		} else if sent > 0 && sent < leastTurnBytes {
 			s.noteShort(c, now)
 		}

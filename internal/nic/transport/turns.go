@@ -1,45 +1,25 @@
 package transport
 
-// turns is a queue in which each member stands at most once. Members hold their own
-// links, so joining costs no allocation.
-type turns[T interface {
-	comparable
-	inTurns() *place[T]
-}] struct{ first, last T }
+import "slices"
 
-// place is what a member of turns embeds.
-type place[T any] struct {
-	waiting bool
-	behind  T
+// turns is a queue that allocates nothing once it has been as long as it gets.
+type turns[T any] struct {
+	members []T
+	served  int // how many at the start have left
 }
 
-func (p *place[T]) inTurns() *place[T] { return p }
+func (t *turns[T]) empty() bool { return t.served == len(t.members) }
 
-func (t *turns[T]) empty() bool {
-	var none T
-	return t.first == none
-}
+func (t *turns[T]) add(member T) { t.members = append(t.members, member) }
 
-// add puts a member at the end, unless it is waiting already.
-func (t *turns[T]) add(member T) {
-	p := member.inTurns()
-	if p.waiting {
-		return
-	}
-	p.waiting = true
-	if t.empty() {
-		t.first = member
-	} else {
-		t.last.inTurns().behind = member
-	}
-	t.last = member
-}
+func (t *turns[T]) first() T { return t.members[t.served] }
 
 // next takes the first member out.
 func (t *turns[T]) next() T {
-	member := t.first
-	p := member.inTurns()
-	t.first = p.behind
-	*p = place[T]{}
+	member := t.first()
+	t.served++
+	if 2*t.served >= len(t.members) {
+		t.members, t.served = slices.Delete(t.members, 0, t.served), 0
+	}
 	return member
 }

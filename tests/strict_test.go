@@ -36,6 +36,7 @@ func TestStrict(t *testing.T) {
 		"failed_accept":       {"the rdma_accept of pid", false},
 	}
 	harness.Cases(t, "testdata/strict.c", func(t *testing.T, argv ...string) {
+		t.Parallel()
 		name := argv[1]
 		require.Contains(t, want, name)
 		var dir unix.Statfs_t

@@ -44,6 +44,7 @@ func sideAt(s *harness.Session, addr string, gid int) harness.Side {
 }
 
 func TestLinkLocalGIDsBetweenHosts(t *testing.T) {
+	t.Parallel()
 	for _, prefix := range []string{"192.0.2.", "2001:db8::"} {
 		near, far := twoHosts(t)
 		a, b := near.Session("--udp", prefix+"1"), far.Session("--strict", "--udp", prefix+"2")

@@ -14,7 +14,7 @@ import (
 // What Linux puts in a path on a ConnectX-5.
 const (
 	defaultAckTimeout roce.Timeout = 18
-	rate100Gbps                    = 16
+	rate100Gbps       uint8        = 16
 )
 
 const resolveAddr = "rdma_resolve_addr"

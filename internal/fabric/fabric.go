@@ -47,6 +47,9 @@ type Fabric struct {
 
 	// Paused, if set, reports whether the cards must stand still for now. Verbs go on.
 	Paused func() bool
+	// LinkIsWatched, if set, reports whether anything records or disturbs the packets that
+	// pass between the cards. Until it is set, something is taken to.
+	LinkIsWatched func() bool
 
 	virtual bool
 	epoch   time.Time
@@ -65,6 +68,7 @@ type Fabric struct {
 	arrived  [][]byte
 	packet   roce.Packet
 	stepping bool
+	sealing
 
 	announced  []diag.Counters // by the card's index
 	counterLag *timer.Timer

@@ -37,13 +37,14 @@ func (f *Fabric) receive() bool {
 		}
 		switch {
 		case card != nil:
-			card.Receive(p, raw, malformed)
+			card.Receive(p, raw, malformed, f.excusesICRC(raw))
 		case dst.IsMulticast():
 			f.receiveMulticast(p, raw, malformed)
 		case malformed != nil && len(f.cards) > 0:
-			f.cards[0].Receive(p, raw, malformed) // nothing says whose it was
+			f.cards[0].Receive(p, raw, malformed, false) // nothing says whose it was
 		}
 	}
+	f.sentBlank = false // a link that reaches no other host gives all back at once
 	f.Commit()
 	return len(f.arrived) > 0
 }
@@ -52,7 +53,7 @@ func (f *Fabric) receive() bool {
 func (f *Fabric) receiveMulticast(p *roce.Packet, raw []byte, malformed error) {
 	for _, c := range f.cards {
 		if c.InGroup(p.Dst) && (f.Partitioned == nil || !f.Partitioned(p.Src, c)) {
-			c.Receive(p, raw, malformed)
+			c.Receive(p, raw, malformed, f.excusesICRC(raw))
 		}
 	}
 }

@@ -10,11 +10,7 @@ func (f *Fabric) step() (busy bool) {
 	busy = f.pollDoorbells() || busy
 	busy = f.fireTimers() || busy
 	f.Transmit()
-	if packets := f.Out.Packets(); len(packets) > 0 {
-		sent := f.link.Send(packets)
-		f.Out.Taken(sent)
-		busy = busy || sent > 0
-	}
+	busy = f.send() || busy
 	f.Commit()
 	f.noteCounters()
 	f.stepping = false

@@ -12,6 +12,9 @@ import (
 // congestedWait is the wait before packets are offered to a full link again.
 const congestedWait = 50 * time.Microsecond
 
+// ActsOnPackets reports whether any rule looks at the packets that are sent now.
+func (in *Injector) ActsOnPackets() bool { return len(in.onPackets)+len(in.partitions) > 0 }
+
 // Out returns l, with the rules applied to what it sends.
 func (in *Injector) Out(l tap.Link) tap.Link {
 	o := &outLink{Link: l}

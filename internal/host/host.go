@@ -146,6 +146,7 @@ func (h *Host) openLink(config *Config, devices []ibcore.DeviceConfig) (tap.Link
 		return nil, err
 	}
 	h.bridge(config, outside)
+	h.LinkIsWatched = func() bool { return h.capture != nil || h.Faults.ActsOnPackets() }
 	link := tap.Loopback()
 	if outside != nil {
 		link = tap.Switch(h.Owns, h.capture.wrapIn(h.Faults.In(outside)))

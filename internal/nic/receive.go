@@ -13,9 +13,10 @@ var (
 
 // Receive takes a packet for one of the card's addresses, or for a multicast group. p
 // is what was decoded of raw, and malformed is the error if that failed. Both must last
-// until the next commit.
-func (c *Card) Receive(p *roce.Packet, raw []byte, malformed error) {
-	if !c.acceptPacket(p, raw, malformed) {
+// until the next commit. intact says that nothing can have touched the packet since a
+// card made it, so that it needs no ICRC.
+func (c *Card) Receive(p *roce.Packet, raw []byte, malformed error, intact bool) {
+	if !c.acceptPacket(p, raw, malformed, intact) {
 		return
 	}
 	if p.Dst.IsMulticast() {
@@ -42,13 +43,13 @@ func (c *Card) Receive(p *roce.Packet, raw []byte, malformed error) {
 
 // acceptPacket is the port's part in receiving. It counts the packet, and checks its
 // invariant CRC (ICRC), which covers all that no router changes.
-func (c *Card) acceptPacket(p *roce.Packet, raw []byte, malformed error) bool {
+func (c *Card) acceptPacket(p *roce.Packet, raw []byte, malformed error, intact bool) bool {
 	switch {
 	case c.Down: // no cable, so nothing arrived
 	case malformed != nil:
 		c.Counters[diag.RcvErrors]++
 		c.drop("packet", errMalformed.Because("%d bytes: %v", len(raw), malformed))
-	case !roce.Verify(raw):
+	case !intact && !roce.Verify(raw):
 		c.Counters[diag.RcvErrors]++
 		c.Counters[diag.ICRCErrors]++
 		c.drop(p.Opcode.String(), errICRC.Because(

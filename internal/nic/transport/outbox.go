@@ -19,7 +19,8 @@ const (
 
 // The Outbox holds the packets that wait for the link. A QP adds a burst of them in
 // three steps. It drafts each: headers, and a hole for the payload. One batch of reads
-// then fills all the holes. Last, each packet is sealed with its invariant CRC (ICRC).
+// then fills all the holes. Last, the burst is sealed: counted, and put in line for
+// the link. Each packet's invariant CRC (ICRC) is left blank, for the fabric to fill in.
 type Outbox struct {
 	dma *dma.Engine
 
@@ -124,7 +125,6 @@ func (e *Engine) seal(port *Port, from diag.Trace) {
 	}
 	for i := range o.burst {
 		d := &o.burst[i]
-		roce.Seal(d.bytes)
 		o.packets = append(o.packets, d.bytes)
 		port.Counters[diag.XmitPackets]++
 		port.Counters[diag.XmitBytes] += uint64(len(d.bytes))
@@ -134,6 +134,7 @@ func (e *Engine) seal(port *Port, from diag.Trace) {
 			port.Counters[diag.UnicastXmitPackets]++
 		}
 		if e.Traces.Active() {
+			roce.Seal(d.bytes)
 			from.Time, from.Kind, from.Device, from.Data = e.Timers.Now(), diag.TraceSent, port.Name, d.bytes
 			e.Traces.Publish(from)
 		}

@@ -30,3 +30,13 @@ func InTurns[T any](f *Fabric, items iter.Seq[T]) iter.Seq[T] {
 		}
 	}
 }
+
+// Aside runs work on so many items, which needs nothing that the lock guards. If they
+// are more than a turn's worth, it lets go of the lock meanwhile.
+func (f *Fabric) Aside(items int, work func()) {
+	if items > turnLength && !f.virtual {
+		f.Unlock()
+		defer f.Lock()
+	}
+	work()
+}

@@ -1,9 +1,13 @@
 package service
 
 import (
+	"cmp"
 	"fmt"
+	"iter"
+	"slices"
 
 	"github.com/rxed/rxed/internal/diagnose"
+	"github.com/rxed/rxed/internal/fabric"
 	"github.com/rxed/rxed/internal/kernel/ibcore"
 	"github.com/rxed/rxed/internal/nic"
 	"github.com/rxed/rxed/internal/nic/mkey"
@@ -114,33 +118,50 @@ func keyStatus(k *mkey.Key) KeyStatus {
 }
 
 // cardStatus describes what any card has. It reads every doorbell record. One that cannot be
-// read leaves its last value, which is the best known.
-func cardStatus(d *nic.Card) CardStatus {
+// read leaves its last value, which is the best known. Where objects are many it lets go of the
+// lock between them, and so does not show one instant.
+func cardStatus(f *fabric.Fabric, d *nic.Card) CardStatus {
 	s := CardStatus{
 		Name: d.Name, GUID: fmt.Sprintf("%016x", d.GUID), State: stateOf(d), MTU: d.MTU.Bytes(), PKeys: d.PKeys,
 		PKeyViolations: d.PKeyViolations, QKeyViolations: d.QKeyViolations, Counters: d.Counters.ByName(),
 		GIDs: []GIDStatus{}, QPs: []QPStatus{}, CQs: []CQStatus{}, SRQs: []SRQStatus{}, MRs: []MRStatus{},
 	}
-	for _, q := range d.QPs() {
-		s.QPs = append(s.QPs, qpStatus(q))
+	diagnoser := diagnose.New(f)
+	for q := range fabric.InTurns(f, d.EachQP()) {
+		status := qpStatus(q)
+		status.WaitsFor = diagnoser.WaitsFor(q)
+		s.QPs = append(s.QPs, status)
 	}
 	for _, k := range d.Keys.Defined() {
 		s.Keys = append(s.Keys, keyStatus(k))
 	}
-	for _, cq := range d.CQs() {
+	for cq := range fabric.InTurns(f, d.EachCQ()) {
 		s.CQs = append(s.CQs, cqStatus(cq))
 	}
-	for _, srq := range d.SRQs() {
+	for srq := range fabric.InTurns(f, d.EachSRQ()) {
 		_ = srq.Queue.RefreshRecord()
 		depth := Depth{srq.Queue.Waiting(), srq.Queue.Shape.Entries() - 1}
 		s.SRQs = append(s.SRQs, SRQStatus{SRQN: srq.Number, PID: srq.Owner().PID, Depth: depth})
 	}
+	f.Aside(len(s.QPs)+len(s.CQs)+len(s.SRQs), func() {
+		sortBy(s.QPs, QPStatus.number)
+		sortBy(s.CQs, CQStatus.number)
+		sortBy(s.SRQs, SRQStatus.number)
+	})
 	return s
 }
 
+func sortBy[T any](list []T, numberOf func(T) uint32) {
+	slices.SortFunc(list, func(a, b T) int { return cmp.Compare(numberOf(a), numberOf(b)) })
+}
+
+func (q QPStatus) number() uint32    { return uint32(q.QPN) }
+func (cq CQStatus) number() uint32   { return cq.CQN }
+func (srq SRQStatus) number() uint32 { return srq.SRQN }
+
 // functionStatus describes a guest's card. Only the guest knows its interfaces and its regions.
-func functionStatus(c *nic.Card) CardStatus {
-	s := cardStatus(c)
+func functionStatus(f *fabric.Fabric, c *nic.Card) CardStatus {
+	s := cardStatus(f, c)
 	for i := range nic.MaxGIDs {
 		if e, ok := c.GIDEntry(i); ok {
 			s.GIDs = append(s.GIDs, GIDStatus{Index: i, GID: e.GID, Type: ibcore.GIDEntry{V2: e.V2}.Type()})
@@ -150,29 +171,42 @@ func functionStatus(c *nic.Card) CardStatus {
 }
 
 func statusOf(d *ibcore.Device) CardStatus {
-	s := cardStatus(d.Card)
-	diagnoser := diagnose.New(d.Core().Fabric)
-	for i, q := range d.QPs() {
-		s.QPs[i].WaitsFor = diagnoser.WaitsFor(q)
-	}
+	f := d.Core().Fabric
+	s := cardStatus(f, d.Card)
 	for i := range nic.MaxGIDs {
 		if e, ok := d.GID(i); ok {
 			s.GIDs = append(s.GIDs, GIDStatus{i, e.GID, e.Type(), e.Netdev})
 		}
 	}
-	for _, c := range d.Contexts() {
-		for _, o := range c.Objects() {
-			if cq, ok := o.(*ibcore.CQ); ok && cq.Channel != nil {
-				s.cq(cq.Number).UnreadEvents = new(cq.Channel.Unread())
+	for o := range fabric.InTurns(f, objectsOf(d)) {
+		s.noteDevx(o)
+		switch o := o.(type) {
+		case *ibcore.CQ:
+			if o.Channel != nil {
+				s.cq(o.Number).UnreadEvents = new(o.Channel.Unread())
 			}
-			s.noteDevx(o)
-			if mr, ok := o.(*ibcore.MR); ok {
-				r := &mr.Region
-				s.MRs = append(s.MRs, MRStatus{mr.Key(), c.PID, uint32(mr.PD.Number), r.IOVA, r.Len, r.Access.String()})
+		case *ibcore.MR:
+			r, pid := &o.Region, o.Context().PID
+			s.MRs = append(s.MRs, MRStatus{o.Key(), pid, uint32(o.PD.Number), r.IOVA, r.Len, r.Access.String()})
+		}
+	}
+	f.Aside(len(s.MRs)+len(s.Umems), func() {
+		slices.SortFunc(s.MRs, func(a, b MRStatus) int { return cmp.Or(a.PID-b.PID, cmp.Compare(a.Key, b.Key)) })
+		sortBy(s.Umems, func(u UmemStatus) uint32 { return u.ID })
+	})
+	return s
+}
+
+func objectsOf(d *ibcore.Device) iter.Seq[ibcore.Object] {
+	return func(yield func(ibcore.Object) bool) {
+		for _, c := range slices.Clone(d.Contexts()) {
+			for o := range c.EachObject() {
+				if !yield(o) {
+					return
+				}
 			}
 		}
 	}
-	return s
 }
 
 func stateOf(c *nic.Card) string {

@@ -30,21 +30,24 @@ func (s *CardStatus) noteDevx(o ibcore.Object) {
 	case *ibcore.DevxObject:
 		switch o.OnCard().(type) {
 		case *nic.QP:
-			byNumber(s.QPs, o.Number, func(q QPStatus) uint32 { return uint32(q.QPN) }).DEVX = true
+			byNumber(s.QPs, o.Number, QPStatus.number).DEVX = true
 		case *nic.CQ:
 			s.cq(o.Number).DEVX = true
 		case *nic.SRQ:
-			byNumber(s.SRQs, o.Number, func(srq SRQStatus) uint32 { return srq.SRQN }).DEVX = true
+			byNumber(s.SRQs, o.Number, SRQStatus.number).DEVX = true
 		}
 	}
 }
 
 func (s *CardStatus) cq(number uint32) *CQStatus {
-	return byNumber(s.CQs, number, func(cq CQStatus) uint32 { return cq.CQN })
+	return byNumber(s.CQs, number, CQStatus.number)
 }
 
-// byNumber returns an item that a sorted list is known to hold.
+// byNumber returns an item of a sorted list, or a spare one if it is newer than the list.
 func byNumber[T any](sorted []T, number uint32, numberOf func(T) uint32) *T {
-	i, _ := slices.BinarySearchFunc(sorted, number, func(it T, n uint32) int { return cmp.Compare(numberOf(it), n) })
+	i, ok := slices.BinarySearchFunc(sorted, number, func(it T, n uint32) int { return cmp.Compare(numberOf(it), n) })
+	if !ok {
+		return new(T)
+	}
 	return &sorted[i]
 }

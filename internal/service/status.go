@@ -75,7 +75,7 @@ func (s *Service) status() Status {
 	}
 	for _, fn := range s.host.Functions {
 		device := DeviceStatus{
-			CardStatus: functionStatus(fn.Card), Clients: []ClientStatus{},
+			CardStatus: functionStatus(s.host.Fabric, fn.Card), Clients: []ClientStatus{},
 			Listeners: []cma.ListenerStatus{}, ForGuest: true,
 		}
 		if pid, objects, ok := fn.Guest(); ok {

@@ -8,17 +8,22 @@ import (
 	"flag"
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/rxed/rxed/tests/internal/harness"
 )
 
-var rounds = flag.Int("rounds", 5, "how often to take each measurement")
+var (
+	rounds = flag.Int("rounds", 5, "how often to take each measurement")
+	beside = flag.String("beside", "", "the absolute path of another rxed binary, to measure traffic with too")
+)
 
 func TestMain(m *testing.M) {
 	fmt.Println("| Work | Median (least to most) | Beside | Median (least to most) | Ratio |\n|---|---|---|---|---|")
@@ -48,6 +53,29 @@ func compare(unit string, gauges ...gauge) {
 		theirs, theirText := summarise(readings[i+1], unit)
 		fmt.Printf("| %s | %s | %s | %s | %.2f |\n", gauges[0].name, text, g.name, theirText, ours/theirs)
 	}
+}
+
+// compareVersions is compare, with one more gauge if there is another binary to put beside ours.
+func compareVersions(t *testing.T, unit string, gauges ...gauge) {
+	t.Helper()
+	if *beside != "" {
+		// The programs run as a user who may not be able to reach the original.
+		ours := harness.Rxed(t)
+		other := ours + ".other"
+		binary, err := os.ReadFile(*beside)
+		require.NoError(t, err)
+		require.NoError(t, os.WriteFile(other, binary, 0o755))
+		exchange := func() {
+			require.NoError(t, unix.Renameat2(unix.AT_FDCWD, ours, unix.AT_FDCWD, other, unix.RENAME_EXCHANGE))
+		}
+		read := gauges[0].read
+		gauges = append(gauges, gauge{"`" + *beside + "`", func() float64 {
+			exchange()
+			defer exchange()
+			return read()
+		}})
+	}
+	compare(unit, gauges...)
 }
 
 func summarise(readings []float64, unit string) (median float64, text string) {

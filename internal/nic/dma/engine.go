@@ -139,7 +139,7 @@ func (e *Engine) queueWrites(a *Access, key *mkey.Key, r *mkey.Request, data []b
 	if failure := e.translate(a, key, r, true); failure != nil {
 		return failure
 	}
-	e.writers = append(e.writers, writer{*a, e.writes.Len()})
+	e.noteWriter(a)
 	for _, extent := range e.extents {
 		part := data[:extent.Len]
 		data = data[extent.Len:]
@@ -150,6 +150,16 @@ func (e *Engine) queueWrites(a *Access, key *mkey.Key, r *mkey.Request, data []b
 		}
 	}
 	return nil
+}
+
+// noteWriter records who queues the next writes, unless a report would name the last one alike.
+func (e *Engine) noteWriter(a *Access) {
+	if n := len(e.writers); n > 0 {
+		if last := &e.writers[n-1]; last.By == a.By && last.Role == a.Role && last.Key == a.Key && last.WQE == a.WQE {
+			return
+		}
+	}
+	e.writers = append(e.writers, writer{*a, e.writes.Len()})
 }
 
 func (e *Engine) writeEnd(to mkey.Extent, data []byte) {

@@ -23,6 +23,9 @@ const (
 	trustPID = 50 * time.Microsecond
 )
 
+// epoch lets the time be read from one clock, where time.Now reads two.
+var epoch = time.Now()
+
 // piece is a run of spans that one range of the application's memory serves.
 type piece struct {
 	addr, end  uint64
@@ -81,9 +84,11 @@ func (p *Process) run(spans []Span, write bool) (int, error) {
 		// The file also settles whatever the other way could not do: it writes
 		// to pages that were made read-only after they were registered, as DMA
 		// does, and it tells a fault from an exit.
+		began := time.Since(epoch)
 		if done, err := p.runFile(spans, &pieces[0], write); err != nil {
 			return done, err
 		}
+		p.vm.trustedUntil = began + trustPID
 		pieces = pieces[1:]
 	}
 	return len(spans), nil
@@ -139,22 +144,21 @@ func (p *Process) transfer(trap uintptr, addr uint64, b []byte) error {
 
 // vectored is the state of the process_vm way in.
 type vectored struct {
-	pid       int // 0 if that way is closed
-	seenAlive time.Time
-	local     []unix.Iovec
-	remote    []unix.RemoteIovec
+	pid          int           // 0 if that way is closed
+	trustedUntil time.Duration // since epoch
+	local        []unix.Iovec
+	remote       []unix.RemoteIovec
 }
 
 // runVectored moves a prefix of pieces in one system call and returns its length.
 func (p *Process) runVectored(spans []Span, pieces []piece, write bool) int {
 	vm := &p.vm
-	if time.Since(vm.seenAlive) > trustPID {
+	if now := time.Since(epoch); now >= vm.trustedUntil {
 		var probe [1]byte
-		vm.seenAlive = time.Now()
 		if p.CopyIn(pieces[0].addr, probe[:]) != nil {
-			vm.seenAlive = time.Time{}
 			return 0
 		}
+		vm.trustedUntil = now + trustPID
 	}
 
 	pieces = p.fillIovecs(spans, pieces)

@@ -59,7 +59,7 @@ func (r *Responder) executeAtomic(p *roce.Packet, receiver *Receiver) outcome {
 	case h.Addr%size != 0:
 		return invalid(errUnaligned.Because("the address of an atomic, %#x, is not a multiple of %d", h.Addr, size))
 	}
-	access, word := r.remoteAccess(dma.Atomic, receiver, h.RKey, h.Addr), e.word[:size]
+	access, word := *r.remoteAccess(dma.Atomic, receiver, h.RKey, h.Addr), e.word[:size]
 	if failure := e.DMA.Read(&access, word); failure != nil {
 		return denied(failure)
 	}

@@ -59,6 +59,7 @@ type Engine struct {
 	// Scratch space, so that a packet costs no allocation.
 	spareWQE *sendWQE
 	packet   roce.Packet
+	access   dma.Access
 	wqes     [16 * mlx5.MaxSendWQE]byte
 	word     [atomicSize]byte
 }

@@ -96,8 +96,12 @@ func (r *Responder) remotePD(receiver *Receiver) mkey.PD {
 	return r.qp.PD
 }
 
-func (r *Responder) remoteAccess(role dma.Role, receiver *Receiver, rkey uint32, addr uint64) dma.Access {
-	return dma.Access{By: &r.qp.origin, Role: role, PD: r.remotePD(receiver), Key: rkey, Addr: addr}
+// remoteAccess returns an access that lasts until the next, as localAccess does.
+func (r *Responder) remoteAccess(role dma.Role, receiver *Receiver, rkey uint32, addr uint64) *dma.Access {
+	a := &r.qp.engine.access
+	a.By, a.Role, a.WQE, a.PD = &r.qp.origin, role, 0, r.remotePD(receiver)
+	a.Key, a.Addr = rkey, addr
+	return a
 }
 
 // executeSend places a packet of a SEND in the receive that its first packet took.
@@ -151,8 +155,8 @@ func (r *Responder) executeWrite(p *roce.Packet, receiver *Receiver) outcome {
 	if hasImm {
 		// Immediate data takes a receive, and nothing may be placed unless there is one.
 		if hasData {
-			if failure := q.engine.DMA.Check(&access, len(p.Payload)); failure != nil {
-				return r.denyWriteWithImm(receiver, r.denyWrite(access, failure))
+			if failure := q.engine.DMA.Check(access, len(p.Payload)); failure != nil {
+				return r.denyWriteWithImm(receiver, r.denyWrite(*access, failure))
 			}
 		}
 		if o := r.holdRecv(receiver); o.verdict != accepted {
@@ -160,8 +164,8 @@ func (r *Responder) executeWrite(p *roce.Packet, receiver *Receiver) outcome {
 		}
 	}
 	if hasData {
-		if failure := q.engine.DMA.Write(&access, p.Payload, op.Last()); failure != nil {
-			return r.denyWrite(access, failure)
+		if failure := q.engine.DMA.Write(access, p.Payload, op.Last()); failure != nil {
+			return r.denyWrite(*access, failure)
 		}
 	}
 	if op.Last() {

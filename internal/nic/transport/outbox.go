@@ -97,9 +97,12 @@ func (o *Outbox) burstFull() bool {
 
 // draft adds p to the burst, and returns the hole for its n bytes of payload.
 func (o *Outbox) draft(p *roce.Packet, n int) (payload []byte) {
-	before := o.Mark()
+	drafts, start := len(o.burst), len(o.buf)
 	o.buf, payload = p.Layout(o.buf, n)
-	o.burst = append(o.burst, draft{o.buf[before.bytes:], p.PSN, p.Dst.IsMulticast(), before})
+	o.burst = append(o.burst, draft{})
+	d := &o.burst[drafts] // filled in place, which is quicker than a copy
+	d.bytes, d.psn, d.multicast = o.buf[start:], p.PSN, p.Dst.IsMulticast()
+	d.before.drafts, d.before.bytes, d.before.reads = int32(drafts), int32(start), int32(o.dma.Reads())
 	return payload
 }
 

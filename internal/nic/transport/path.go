@@ -40,14 +40,16 @@ func (q *QP) connectedPath() Path {
 // newPacket starts a packet from q along a path. It lasts until the next.
 func (q *QP) newPacket(path *Path, op roce.Operation, psn roce.PSN) *roce.Packet {
 	p := &q.engine.packet
-	p.Route, p.BTH = path.Route, roce.BTH{Migrated: true}
+	p.Route = path.Route
+	p.BTH = roce.BTH{Migrated: true}
 	// Like a ConnectX, tell the switches on the way that they may mark the packet.
 	// A program cannot mark its own.
 	if path.Outside || p.ECN() == roce.CongestionExperienced {
 		p.SetECN(roce.ECT0)
 	}
 	p.Opcode, p.PKey = q.Type.Service().Opcode(op), q.port.PKey(q.Attr.PKeyIndex)
-	p.DestQP, p.PSN, p.DC = cmp.Or(path.responder, path.DestQP), psn, path.dc
+	p.DestQP, p.PSN = cmp.Or(path.responder, path.DestQP), psn
+	p.DC = path.dc
 	return p
 }
 

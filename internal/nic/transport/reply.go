@@ -86,7 +86,7 @@ func (r *Responder) readReply(p *roce.Packet, receiver *Receiver) reply {
 	size := int(p.RETH.Len)
 	return reply{
 		firstPSN: p.PSN, endPSN: p.PSN.Add(r.qp.packetsFor(size)), msn: r.msn,
-		source: r.remoteAccess(dma.RemoteRead, receiver, p.RETH.RKey, p.RETH.Addr), size: size,
+		source: *r.remoteAccess(dma.RemoteRead, receiver, p.RETH.RKey, p.RETH.Addr), size: size,
 	}
 }
 

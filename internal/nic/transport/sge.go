@@ -32,10 +32,13 @@ func (b *buffers) next(offset int) (piece *mlx5.Data, within int) {
 	return &b.list[0], offset
 }
 
-func (q *QP) localAccess(role dma.Role, b *buffers, piece *mlx5.Data, within int) dma.Access {
-	return dma.Access{
-		By: &q.origin, Role: role, WQE: b.wqe, PD: b.pd, Key: piece.LKey, Addr: piece.Addr + uint64(within),
-	}
+// localAccess returns an access that lasts until the next. It is filled in place, since a
+// processor stalls when it copies a struct whose fields it has only just stored.
+func (q *QP) localAccess(role dma.Role, b *buffers, piece *mlx5.Data, within int) *dma.Access {
+	a := &q.engine.access
+	a.By, a.Role, a.WQE, a.PD = &q.origin, role, b.wqe, b.pd
+	a.Key, a.Addr = piece.LKey, piece.Addr+uint64(within)
+	return a
 }
 
 // gather queues the reads that fill payload with a message's bytes from offset on.
@@ -47,7 +50,7 @@ func (q *QP) gather(from buffers, offset int, payload []byte) *diag.Failure {
 			copy(payload[:n], piece.Inline[within:])
 		} else {
 			access := q.localAccess(dma.Gather, &from, piece, within)
-			if failure := q.engine.DMA.Read(&access, payload[:n]); failure != nil {
+			if failure := q.engine.DMA.Read(access, payload[:n]); failure != nil {
 				return failure
 			}
 		}
@@ -62,7 +65,7 @@ func (q *QP) scatter(to buffers, offset int, payload []byte, endsMessage bool) *
 		piece, within := to.next(offset)
 		n := min(len(payload), int(piece.Len)-within)
 		access := q.localAccess(dma.Scatter, &to, piece, within)
-		if failure := q.engine.DMA.Write(&access, payload[:n], endsMessage && n == len(payload)); failure != nil {
+		if failure := q.engine.DMA.Write(access, payload[:n], endsMessage && n == len(payload)); failure != nil {
 			return failure
 		}
 		offset, payload = within+n, payload[n:]
@@ -80,7 +83,7 @@ func (q *QP) fitsCQE(c *ring.CQ, to buffers, size int, only32 bool) bool {
 		piece, _ := to.next(offset)
 		n := min(size, int(piece.Len))
 		access := q.localAccess(dma.Scatter, &to, piece, 0)
-		if !q.engine.DMA.Delegate(&access, n, c.Space) {
+		if !q.engine.DMA.Delegate(access, n, c.Space) {
 			return false
 		}
 		offset, size = n, size-n

@@ -49,8 +49,7 @@ func (w *ackWait) acked() (n uint32, waits bool) {
 	return n, n < w.Read && binary.NativeEndian.Uint32(handle[:]) == w.Handle
 }
 
-// checkAcks reports whether any wait is left.
-func (c *Checker) checkAcks() bool {
+func (c *Checker) checkAcks() {
 	c.ackWaits = slices.DeleteFunc(c.ackWaits, func(w *ackWait) bool {
 		acked, waits := w.acked()
 		if waits && c.now()-w.since < transport.HangAfter {
@@ -67,5 +66,4 @@ func (c *Checker) checkAcks() bool {
 		w.call.Caller.Mem.Release()
 		return true
 	})
-	return len(c.ackWaits) > 0
 }

@@ -44,6 +44,32 @@ type sendBuffers struct {
 	budget budget
 	// lastShort is the latest write to the process that may yet be on its way in a CQE.
 	lastShort span
+	habits    map[span]*habit
+}
+
+// A habit is how a buffer has been used. Benchmarks send the same bytes in many requests at
+// once, and then mark their last message by a word in that buffer, as ucx_perftest does. The
+// requests before it may carry the mark too, and they do not mind.
+type habit struct {
+	streamed  bool // it was posted while other requests were outstanding
+	unchanged int  // how many times it was found so
+}
+
+func (b *sendBuffers) habitOf(at span) *habit {
+	if b.habits[at] == nil {
+		if b.habits == nil || len(b.habits) == maxCopies {
+			b.habits = map[span]*habit{}
+		}
+		b.habits[at] = new(habit)
+	}
+	return b.habits[at]
+}
+
+// excuses reports whether a change from a byte on is such a mark.
+func (h *habit) excuses(was, now []byte, first int) bool {
+	const fewest = 3
+	rest := min(first+longestCounter, len(now))
+	return h.streamed && h.unchanged >= fewest && bytes.Equal(was[rest:], now[rest:])
 }
 
 type bufferCopy struct {
@@ -54,6 +80,7 @@ type bufferCopy struct {
 	lkey  uint32
 	space mem.Space
 	was   []byte
+	habit *habit
 }
 
 // Posted is how the Go API tells of the sends that it has posted, from an index on.
@@ -98,7 +125,9 @@ func (c *Checker) watchBuffers(q *queuePair, w *mlx5.SendWQE) {
 			}
 			b.budget.spend(max(int64(at.end-at.start), leastCopyCost))
 			if was := readSpan(e.Space, at); was != nil {
-				b.copies = append(b.copies, bufferCopy{requestOf(w), at, q, to, d.LKey, e.Space, was})
+				h := b.habitOf(at)
+				h.streamed = h.streamed || q.Progress().Sends > 0
+				b.copies = append(b.copies, bufferCopy{requestOf(w), at, q, to, d.LKey, e.Space, was, h})
 			}
 		}
 	}
@@ -165,11 +194,15 @@ func (c *Checker) compareOne(b *bufferCopy) {
 	}
 	now := readSpan(b.space, b.span)
 	if now == nil || bytes.Equal(now, b.was) {
+		b.habit.unchanged++
 		return
 	}
 	first := 0
 	for now[first] == b.was[first] {
 		first++
+	}
+	if b.habit.excuses(b.was, now, first) {
+		return
 	}
 	c.report(b.q, "a send buffer was changed while the card owned it", errBufferChanged.Because(
 		"%v sends %v to %s, and byte %d went from %#02x to %#02x before any completion covered it",

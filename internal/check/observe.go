@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/rxed/rxed/internal/diag"
@@ -24,6 +25,7 @@ func (c observer) Created(it ibcore.Object) {
 	if p == nil {
 		return
 	}
+	c.startScans(p)
 	switch o := it.(type) {
 	case *ibcore.MR:
 		c.addRegion(p, it, o.Key(), &o.Region)
@@ -224,19 +226,45 @@ func (c *Checker) startScans(p *process) {
 }
 
 func (c *Checker) scan() {
-	again := false
 	for _, q := range c.qps {
 		if q.process.pid != 0 {
-			again = true
 			c.checkUnrung(q)
 			c.checkSize(q, q.recvCQ)
 		}
 	}
-	again = c.checkWaits() || again
-	again = c.checkAcks() || again
-	if again {
+	c.checkWaits()
+	c.checkAcks()
+	if c.forgetUnused() || len(c.ackWaits) > 0 {
 		c.scanTimer.Reset(scanEvery)
 	}
+}
+
+// forgetUnused drops what no object needs any more, so that a long run of many processes
+// costs no more than a short one. It reports whether a program still has an object.
+func (c *Checker) forgetUnused() (some bool) {
+	cqs, processes := map[*completionQueue]bool{}, map[*process]bool{}
+	for _, q := range c.qps {
+		cqs[q.sendCQ], cqs[q.recvCQ], processes[q.process] = true, true, true
+	}
+	// The kernel does not tell of the end of a CQ that DEVX has made.
+	maps.DeleteFunc(c.cqs, func(_ *ring.CQ, cq *completionQueue) bool { return cq.verbs == nil && !cqs[cq] })
+	for _, cq := range c.cqs {
+		processes[cq.process] = true
+	}
+	for _, s := range c.spaces {
+		processes[s.process] = true
+	}
+	for pid, p := range c.processes {
+		switch {
+		case processes[p]:
+			some = some || pid != 0
+		case c.all:
+			delete(c.processes, pid)
+		default:
+			p.program = program{}
+		}
+	}
+	return some
 }
 
 func (c *Checker) now() time.Duration { return c.core.Timers.Now() }

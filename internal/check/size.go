@@ -38,7 +38,6 @@ type completionQueue struct {
 func (c *Checker) completionQueue(p *process, card *ring.CQ) *completionQueue {
 	if c.cqs[card] == nil {
 		c.cqs[card] = &completionQueue{CQ: card, process: p, receivers: map[*receiver]int{}}
-		c.startScans(p)
 	}
 	return c.cqs[card]
 }

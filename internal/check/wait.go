@@ -25,8 +25,7 @@ type idle struct {
 	reported bool
 }
 
-// checkWaits reports whether any CQ has a channel.
-func (c *Checker) checkWaits() (some bool) {
+func (c *Checker) checkWaits() {
 	channels := map[ibcore.Channel][]*completionQueue{}
 	for _, cq := range c.cqs {
 		if cq.verbs != nil && cq.verbs.Channel != nil {
@@ -44,7 +43,6 @@ func (c *Checker) checkWaits() (some bool) {
 			c.noteIdle(cq, waiter)
 		}
 	}
-	return len(channels) > 0
 }
 
 // waitedOnInVain returns the CQ of a channel that is most to blame, or nil if its waiter can wake.

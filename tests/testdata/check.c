@@ -155,6 +155,29 @@ TWINS(unsignalled_buffer_reused, send_buffer_changed)
 	a.buf[0] = 3;
 }
 
+/* The twin only marks the last of a stream of like messages, as ucx_perftest does. */
+TWINS(streamed_buffer_changed, send_buffer_changed)
+{
+	PAIR();
+	struct ibv_sge sge = sge_of(&a, 0, 64);
+
+	a.buf[0] = 1;
+	for (int i = 0; i < 8; i++) {
+		struct ibv_send_wr *bad, second = {
+			.opcode = IBV_WR_RDMA_WRITE, .sg_list = &sge, .num_sge = 1, .send_flags = IBV_SEND_SIGNALED,
+			.wr.rdma = { (uintptr_t)b.buf, b.mr->rkey },
+		}, first = second;
+
+		first.send_flags = 0, first.next = &second;
+		OK(ibv_post_send(a.qp, &first, &bad));
+		EXPECT_OK(a.scq, 0);
+	}
+	POST(&a, IBV_WR_RDMA_WRITE, .sge = sge, .to = remote_of(&b, PAGE), .unsignalled = true);
+	UNTIL(((volatile uint8_t *)b.buf)[PAGE]);
+	memset(a.buf, 2, bug ? 9 : 8);
+	write_from(&a, sge, remote_of(&b, 0));
+}
+
 CASE(ok_inline_buffer_reused)
 {
 	PAIR(.max_inline = 64);

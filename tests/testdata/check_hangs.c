@@ -196,11 +196,14 @@ TWINS(cq_event, event_not_acked)
 
 TWINS(qp_event, event_not_acked)
 {
-	PAIR();
+	struct end a = open_end(0, CONFIG()), b = open_end(0, CONFIG());
 	struct ibv_async_event event;
 
-	OK(modify(&a, (struct ibv_qp_attr){ .en_sqd_async_notify = 1 }, IBV_QPS_SQD,
-		  IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY));
+	/* The first request for a QP in RTR raises IBV_EVENT_COMM_EST. */
+	OK(modify(&a, qp_attr(&a, address_of(&b)), IBV_QPS_INIT, INIT_MASK));
+	OK(modify(&a, qp_attr(&a, address_of(&b)), IBV_QPS_RTR, RTR_MASK));
+	connect_to(&b, address_of(&a));
+	ROUND_TRIP(&b);
 	OK(ibv_get_async_event(a.ctx, &event));
 	unless(bug, ack_async, &event);
 	OK(ibv_destroy_qp(a.qp));

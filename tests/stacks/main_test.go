@@ -1,4 +1,4 @@
-// Package stacks runs UCX, libfabric and Open MPI, unmodified, on the rxed command.
+// Package stacks runs UCX, libfabric, Open MPI and MPICH, unmodified, on the rxed command.
 package stacks
 
 import (
@@ -19,6 +19,9 @@ func newSession(t *testing.T, flags ...string) *harness.Session {
 	h.AddEthernet()
 	return h.Session(flags...)
 }
+
+// lossy are the flags of a device that loses one packet in fifty.
+var lossy = []string{"--fault=drop,rate=0.02", "--seed=1"}
 
 // traffic is what a device has received.
 type traffic struct {

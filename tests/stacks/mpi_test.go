@@ -1,11 +1,12 @@
 package stacks
 
 import (
+	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -16,28 +17,62 @@ import (
 	"github.com/rxed/rxed/tests/internal/harness"
 )
 
-// mpirun is the command of docs/mpi.md.
-var mpirun = strings.Fields("mpirun --oversubscribe --bind-to none --mca pml ucx --mca osc ucx -x UCX_TLS=rc,self")
+// An mpi is one implementation, with the commands of docs/stacks.md.
+type mpi struct {
+	name, source string
+	// launch takes a value for UCX_TLS. far has the launcher reach other hosts through an agent.
+	launch, far string
+	// suffix is that of Debian's commands, since it installs both.
+	suffix string
+}
+
+var (
+	openMPI = mpi{
+		name: "Open MPI", source: "testdata/ranks.c", suffix: ".openmpi",
+		launch: "--oversubscribe --bind-to none --mca pml ucx --mca osc ucx -x UCX_TLS=%s,self",
+		far:    "--mca plm_rsh_agent %s --host %s,%s",
+	}
+	mpich = mpi{
+		name: "MPICH", source: "testdata/ranks_mpich.c", suffix: ".mpich",
+		launch: "-genv MPIR_CVAR_NOLOCAL 1 -genv UCX_TLS %s,self",
+		far:    "-genvnone -launcher rsh -launcher-exec %s -localhost %s -hosts %[2]s,%s",
+	}
+)
+
+// forEachMPI runs a test on both of the system's implementations, or on the one under -prefix.
+func forEachMPI(t *testing.T, test func(*testing.T, mpi)) {
+	installed := []mpi{openMPI, mpich}
+	if prefix := flag.Lookup("prefix").Value.String(); prefix != "" {
+		only := mpich
+		if _, err := os.Stat(prefix + "/bin/ompi_info"); err == nil {
+			only = openMPI
+		}
+		only.suffix = ""
+		installed = []mpi{only}
+	}
+	for _, m := range installed {
+		t.Run(m.name, func(t *testing.T) { test(t, m) })
+	}
+}
+
+func (m mpi) command(transport string, ranks int, rest ...string) []string {
+	flags := strings.Fields(fmt.Sprintf(m.launch, transport))
+	return slices.Concat([]string{"mpiexec" + m.suffix}, flags, []string{"-np", strconv.Itoa(ranks)}, rest)
+}
+
+func (m mpi) program(t *testing.T, h *harness.Host) string {
+	compile := strings.Fields(h.Run("mpicc"+m.suffix, "-show"))
+	return harness.Compile(t, m.source, compile[1:]...)
+}
 
 // jobTimeout allows for ranks that spin while they wait for their turn on a CPU.
 const jobTimeout = 3 * harness.DefaultTimeout
 
-// ranksTraffic is the least that ranks.c has n ranks receive from others. Its
-// atomics are not among them, since UCX sends those as active messages.
+// ranksTraffic is the least that ranks.c has n ranks receive from others. An
+// implementation may send puts, gets and atomics as messages.
 func ranksTraffic(n int) traffic {
 	const longest, longMessagesEach = 300001, 4
-	return traffic{Words: n * longMessagesEach * longest / wordSize, Writes: n, Reads: n}
-}
-
-func ranksProgram(t *testing.T) string {
-	harness.Need(t, "mpirun", "mpicc")
-	var flags []string
-	for _, step := range []string{"--showme:compile", "--showme:link"} {
-		out, err := exec.Command("mpicc", step).Output()
-		require.NoError(t, err)
-		flags = append(flags, strings.Fields(string(out))...)
-	}
-	return harness.Compile(t, "testdata/ranks.c", flags...)
+	return traffic{Words: n * longMessagesEach * longest / wordSize, Reads: n}
 }
 
 func assertRanksAreRight(t *testing.T, job *harness.Process, size int) {
@@ -49,16 +84,38 @@ func assertRanksAreRight(t *testing.T, job *harness.Process, size int) {
 }
 
 func TestMPIOnOneHost(t *testing.T) {
-	harness.InBothModes(t, func(t *testing.T, files string) {
-		s := newSession(t, files)
-		s.Timeout = jobTimeout
-		assertRanksAreRight(t, s.Start(slices.Concat(mpirun, []string{"-np", "4", ranksProgram(t)})...), 4)
-		assertCarried(t, s.Shell, ranksTraffic(4))
+	forEachMPI(t, func(t *testing.T, m mpi) {
+		for _, test := range []struct {
+			name, transport string
+			ranks           int
+			flags           []string
+		}{
+			{"rc", "rc_x", 3, nil},
+			{"dc", "dc_x", 3, []string{"--files=trap"}},
+			{"rc lossy", "rc_x", 2, lossy},
+			{"dc lossy", "dc_x", 2, lossy},
+		} {
+			t.Run(test.name, func(t *testing.T) {
+				s := newSession(t, test.flags...)
+				s.Timeout = jobTimeout
+				job := s.Start(m.command(test.transport, test.ranks, m.program(t, s.Host))...)
+				assertRanksAreRight(t, job, test.ranks)
+				assertCarried(t, s.Shell, ranksTraffic(test.ranks))
+			})
+		}
 	})
 }
 
 func TestMPIOnTwoHosts(t *testing.T) {
-	program := ranksProgram(t)
+	forEachMPI(t, func(t *testing.T, m mpi) {
+		for _, transport := range []string{"rc_x", "dc_x"} {
+			t.Run(transport, func(t *testing.T) { runOnTwoHosts(t, m, transport) })
+		}
+	})
+}
+
+func runOnTwoHosts(t *testing.T, m mpi, transport string) {
+	harness.NeedUserNamespaces(t)
 	addrs := []string{"192.0.2.1", "192.0.2.2"}
 	near, far := harness.NewHost(t), harness.NewHost(t)
 	near.Timeout = jobTimeout
@@ -74,16 +131,18 @@ func TestMPIOnTwoHosts(t *testing.T) {
 		daemons = append(daemons, daemon)
 	}
 
-	// In place of ssh, the test carries mpirun's command to the other host.
+	// In place of ssh, the agent leaves the launcher's command for the other host, and relays its output.
 	agent, request := filepath.Join(near.Dir, "agent"), filepath.Join(near.Dir, "request")
-	require.NoError(t,
-		os.WriteFile(agent, []byte("shift; echo \"$@\" >request.new && mv request.new request\n"), 0o644))
-	job := near.Start(slices.Concat(mpirun, []string{
-		"--mca", "plm_rsh_agent", "sh " + agent, "--host", strings.Join(addrs, ","),
-		"rxed", "run", "--attach", "--", program,
-	})...)
+	script := fmt.Sprintf(`#!/bin/sh
+shift; mkfifo %[1]s.out; echo "exec >%[1]s.out 2>&1;" "$@" >%[1]s.new; mv %[1]s.new %[1]s; exec cat %[1]s.out
+`, request)
+	require.NoError(t, os.WriteFile(agent, []byte(script), 0o755))
+	flags := strings.Fields(fmt.Sprintf(m.far, agent, addrs[0], addrs[1]))
+	attached := append(flags, "rxed", "run", "--attach", "--", m.program(t, near))
+	job := near.Start(m.command(transport, len(hosts), attached...)...)
 	job.Until("the command for the other host", func() bool { return near.Probe("test", "-e", request).Code == 0 })
-	far.Start("sh", request)
+	// Open MPI 5 hangs if two hosts have one name: its ranks disagree on which are neighbours.
+	far.Start("unshare", "--map-current-user", "--keep-caps", "--uts", "sh", "-c", "hostname far && sh "+request)
 	assertRanksAreRight(t, job, len(hosts))
 
 	for i, h := range hosts {

@@ -13,7 +13,8 @@ import (
 )
 
 var (
-	reliableTransports = []string{"rc_verbs", "rc_mlx5"}
+	reliableTransports = []string{"rc_verbs", "rc_mlx5", "dc_mlx5"}
+	devxTransports     = reliableTransports[1:]
 	transports         = append([]string{"ud_verbs", "ud_mlx5"}, reliableTransports...)
 )
 
@@ -52,6 +53,7 @@ func TestUCTPerftest(t *testing.T) {
 		{reliableTransports, "-t add_mr", 8, atomics},
 		{reliableTransports, "-t fadd", 8, atomics},
 		{reliableTransports, "-t cswap", 8, atomics},
+		{devxTransports, "-t swap", 4, atomics},
 	} {
 		test.least.Words = iterations * test.size / wordSize
 		for _, transport := range test.transports {
@@ -66,7 +68,7 @@ func TestUCTPerftest(t *testing.T) {
 
 func TestUCPPerftest(t *testing.T) {
 	harness.InBothModes(t, func(t *testing.T, files string) {
-		for test, size := range map[string]int{"tag_lat": 100, "tag_bw": 65536} {
+		for test, size := range map[string]int{"tag_lat": 100, "tag_bw": 65536, "ucp_put_bw": 65536, "ucp_get": 8000} {
 			t.Run(test, func(t *testing.T) {
 				s := newSession(t, files)
 				ucxPerftest(t, s, []string{"UCX_TLS=rc"}, fmt.Sprintf("-t %s -s %d", test, size))
@@ -85,6 +87,9 @@ func TestUCTData(t *testing.T) {
 				checked += " put_short put_bcopy put_zcopy get_bcopy get_zcopy atomics"
 				least = traffic{Words: 2 << 20 / wordSize, Writes: 30, Reads: 20, Atomics: 4}
 			}
+			if slices.Contains(devxTransports, transport) {
+				checked += " masked_atomics"
+			}
 			s := newSession(t)
 			assert.Equal(t, strings.Fields(checked), strings.Fields(finish(t, s.Start(program, transport))))
 			assertCarried(t, s.Shell, least)
@@ -98,10 +103,33 @@ func TestUCPData(t *testing.T) {
 		finish(t, s.Start(append([]string{"env"}, argv...)...))
 		assertCarried(t, s.Shell, traffic{Words: 2 << 20 / wordSize})
 	}
-	for _, transports := range []string{"rc_v", "rc_x", "ud_v", "ud_x"} {
+	for _, transports := range []string{"rc_v", "rc_x", "dc_x", "ud_v", "ud_x"} {
 		t.Run(transports, func(t *testing.T) { run(t, newSession(t), "UCX_TLS="+transports, program) })
 	}
-	t.Run("rdma_cm", func(t *testing.T) {
-		run(t, newSession(t), "UCX_TLS=rc", "UCX_SOCKADDR_TLS_PRIORITY=rdmacm", program, harness.HostIPv4)
-	})
+	for _, transports := range []string{"rc", "dc"} {
+		t.Run(transports+" rdma_cm", func(t *testing.T) {
+			env := "UCX_SOCKADDR_TLS_PRIORITY=rdmacm"
+			run(t, newSession(t), "UCX_TLS="+transports, env, program, harness.HostIPv4)
+		})
+		t.Run(transports+" lossy", func(t *testing.T) {
+			run(t, newSession(t, lossy...), "UCX_TLS="+transports+"_x", "UCX_IB_MLX5_DEVX=y", program)
+		})
+	}
+}
+
+func TestUCPOneSided(t *testing.T) {
+	program := harness.Compile(t, "testdata/ucp_rma.c", "-lucp", "-lucs")
+	run := func(name string, flags []string, env ...string) {
+		t.Run(name, func(t *testing.T) {
+			s := newSession(t, flags...)
+			finish(t, s.Start(slices.Concat([]string{"env"}, env, []string{program})...))
+			assertCarried(t, s.Shell, traffic{Words: 1 << 20 / wordSize, Writes: 10, Reads: 10, Atomics: 24})
+		})
+	}
+	for _, transport := range []string{"rc_x", "dc_x"} {
+		tls := "UCX_TLS=" + transport
+		run(transport, nil, tls)
+		run(transport+" lossy", lossy, tls, "UCX_IB_MLX5_DEVX=y")
+		run(transport+" on verbs queues", nil, tls, "UCX_IB_MLX5_DEVX_OBJECTS=")
+	}
 }

@@ -17,7 +17,7 @@ static void point_to_point(int len)
 	fill(sent, len, rank + len);
 	MPI_Irecv(got, len, MPI_BYTE, left, 0, MPI_COMM_WORLD, &requests[0]);
 	MPI_Isend(sent, len, MPI_BYTE, right, 0, MPI_COMM_WORLD, &requests[1]);
-	MPI_Waitall(COUNT(requests), requests, MPI_STATUSES_IGNORE);
+	MPI_Waitall(COUNT(requests), requests, (MPI_Status[COUNT(requests)]){});
 	CHECK_FILLED(got, len, left + len);
 }
 

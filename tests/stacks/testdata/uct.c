@@ -74,7 +74,8 @@ static struct side open_side(const char *transport)
 	OK(uct_iface_query(s.iface, &attr));
 	OK(uct_iface_set_am_handler(s.iface, AM_ID, receive, NULL, 0));
 	uct_iface_progress_enable(s.iface, UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
-	OK(uct_ep_create(&(uct_ep_params_t){ .field_mask = UCT_EP_PARAM_FIELD_IFACE, .iface = s.iface }, &s.ep));
+	if (attr.cap.flags & UCT_IFACE_FLAG_CONNECT_TO_EP)
+		OK(uct_ep_create(&(uct_ep_params_t){ .field_mask = UCT_EP_PARAM_FIELD_IFACE, .iface = s.iface }, &s.ep));
 	OK(uct_md_mem_reg(md, s.buf, SIZE, UCT_MD_MEM_ACCESS_ALL, &s.memory));
 	return s;
 }
@@ -84,8 +85,19 @@ static void connect_side(struct side *s, const struct side *peer)
 	void *device = alloca(attr.device_addr_len), *ep = alloca(attr.ep_addr_len);
 
 	OK(uct_iface_get_device_address(peer->iface, device));
-	OK(uct_ep_get_address(peer->ep, ep));
-	OK(uct_ep_connect_to_ep(s->ep, device, ep));
+	if (attr.cap.flags & UCT_IFACE_FLAG_CONNECT_TO_EP) {
+		OK(uct_ep_get_address(peer->ep, ep));
+		OK(uct_ep_connect_to_ep(s->ep, device, ep));
+		return;
+	}
+	/* DC has no endpoint at the far side. */
+	uct_ep_params_t params = {
+		.field_mask = UCT_EP_PARAM_FIELD_IFACE | UCT_EP_PARAM_FIELD_DEV_ADDR | UCT_EP_PARAM_FIELD_IFACE_ADDR,
+		.iface = s->iface, .dev_addr = device, .iface_addr = alloca(attr.iface_addr_len),
+	};
+
+	OK(uct_iface_get_address(peer->iface, (uct_iface_addr_t *)params.iface_addr));
+	OK(uct_ep_create(&params, &s->ep));
 }
 
 static uct_rkey_t key_of(const struct side *s)
@@ -172,27 +184,36 @@ static void done(uct_completion_t *completion)
 	old; \
 })
 
-/* Newer UCX's rc_mlx5 moves an atomic on by up to 255 words: see docs/ucx.md. */
-enum { REACH = UCT_API > UCT_VERSION(1, 13) ? 256 : 1 };
-
 static void check_atomics(void)
 {
 	const uint64_t start = 0x01020304fffffffe, other = 0x1112131415161718;
-	uint64_t *words = (uint64_t *)b.buf;
-	int changed = 0;
 
-	for (int i = 0; i < REACH; i++)
-		words[i] = start;
+	memset(b.buf, 0, SIZE);
+	*(uint64_t *)b.buf = start;
 	START(uct_ep_atomic64_post(a.ep, UCT_ATOMIC_OP_ADD, 3, REMOTE));
+	OK(uct_ep_fence(a.ep, 0));
 	CHECK_EQ(FETCH(uct_ep_atomic64_fetch(a.ep, UCT_ATOMIC_OP_ADD, 4, &old, REMOTE, &completion)), start + 3);
 	CHECK_EQ(FETCH(uct_ep_atomic_cswap64(a.ep, start, 0, REMOTE, &old, &completion)), start + 7);
 	CHECK_EQ(FETCH(uct_ep_atomic_cswap64(a.ep, start + 7, other, REMOTE, &old, &completion)), start + 7);
-	for (int i = 0; i < REACH; i++) {
-		CHECK(words[i] == start || words[i] == other);
-		changed += words[i] == other;
-	}
-	CHECK_EQ(changed, 1);
+	CHECK_EQ(*(uint64_t *)b.buf, other);
+	CHECK_ZERO(b.buf + 8, SIZE - 8);
 	puts("atomics");
+}
+
+#define FETCH32(op, operand) (uint32_t)FETCH(uct_ep_atomic32_fetch(a.ep, op, operand, (uint32_t *)&old, REMOTE, &completion))
+
+/* The add overflows, and must not carry into the next word. */
+static void check_masked_atomics(void)
+{
+	memset(b.buf, 0, SIZE);
+	CHECK_EQ(FETCH32(UCT_ATOMIC_OP_SWAP, 0xfffffffe), 0);
+	CHECK_EQ(FETCH32(UCT_ATOMIC_OP_ADD, 0x105), 0xfffffffe);
+	CHECK_EQ(FETCH32(UCT_ATOMIC_OP_XOR, 0xff000001), 0x103);
+	CHECK_EQ(FETCH32(UCT_ATOMIC_OP_AND, 0x0fffffff), 0xff000102);
+	CHECK_EQ(FETCH32(UCT_ATOMIC_OP_OR, 0x30), 0x0f000102);
+	CHECK_EQ(*(uint32_t *)b.buf, 0x0f000132);
+	CHECK_ZERO(b.buf + 4, SIZE - 4);
+	puts("masked_atomics");
 }
 
 int main(int argc, char **argv)
@@ -221,4 +242,6 @@ int main(int argc, char **argv)
 	SWEEP(GET, get_zcopy, attr.cap.get.min_zcopy, attr.cap.get.max_zcopy);
 	if (attr.cap.atomic64.fop_flags)
 		check_atomics();
+	if (attr.cap.atomic32.fop_flags)
+		check_masked_atomics();
 }

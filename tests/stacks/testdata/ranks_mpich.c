@@ -1,0 +1,2 @@
+/* The same program under another name, to be built against MPICH. */
+#include "ranks.c"

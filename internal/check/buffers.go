@@ -30,7 +30,10 @@ const (
 	longestInCQE = mlx5.CQESize
 
 	maxCopies = 64
-	maxCopy   = 4 << 20
+	maxHabits = 1024
+	// streamSample is how many requests of a stream there are to each one that is watched.
+	streamSample = 61
+	maxCopy      = 4 << 20
 	// leastCopyCost is how many bytes a copy's system calls are worth.
 	leastCopyCost = 8 << 10
 )
@@ -51,13 +54,13 @@ type sendBuffers struct {
 // once, and then mark their last message by a word in that buffer, as ucx_perftest does. The
 // requests before it may carry the mark too, and they do not mind.
 type habit struct {
-	streamed  bool // it was posted while other requests were outstanding
-	unchanged int  // how many times it was found so
+	streamed int    // how often it was posted while other requests were outstanding
+	mark     []byte // the one change that has been excused
 }
 
 func (b *sendBuffers) habitOf(at span) *habit {
 	if b.habits[at] == nil {
-		if b.habits == nil || len(b.habits) == maxCopies {
+		if b.habits == nil || len(b.habits) == maxHabits {
 			b.habits = map[span]*habit{}
 		}
 		b.habits[at] = new(habit)
@@ -69,7 +72,13 @@ func (b *sendBuffers) habitOf(at span) *habit {
 func (h *habit) excuses(was, now []byte, first int) bool {
 	const fewest = 3
 	rest := min(first+longestCounter, len(now))
-	return h.streamed && h.unchanged >= fewest && bytes.Equal(was[rest:], now[rest:])
+	if h.streamed < fewest || !bytes.Equal(was[rest:], now[rest:]) {
+		return false
+	}
+	if h.mark == nil {
+		h.mark = bytes.Clone(now[first:rest])
+	}
+	return bytes.Equal(h.mark, now[first:rest])
 }
 
 type bufferCopy struct {
@@ -114,7 +123,14 @@ func (c *Checker) watchBuffers(q *queuePair, w *mlx5.SendWQE) {
 	}
 	for i := range w.Data {
 		d := &w.Data[i]
-		if w.Opcode.Fetches() || d.Inline != nil || d.Len <= longestCounter || !b.hasRoom(c) {
+		if w.Opcode.Fetches() || d.Inline != nil || d.Len <= longestCounter {
+			continue
+		}
+		h := b.habitOf(bufferOf(d).span)
+		if q.Progress().Sends > 0 {
+			h.streamed++
+		}
+		if q.isStreaming(c.now()) && q.fetched%streamSample != 0 || !b.hasRoom(c) {
 			continue
 		}
 		c.core.Writer.Commit() // the card's own writes are no change
@@ -125,8 +141,6 @@ func (c *Checker) watchBuffers(q *queuePair, w *mlx5.SendWQE) {
 			}
 			b.budget.spend(max(int64(at.end-at.start), leastCopyCost))
 			if was := readSpan(e.Space, at); was != nil {
-				h := b.habitOf(at)
-				h.streamed = h.streamed || q.Progress().Sends > 0
 				b.copies = append(b.copies, bufferCopy{requestOf(w), at, q, to, d.LKey, e.Space, was, h})
 			}
 		}
@@ -194,7 +208,6 @@ func (c *Checker) compareOne(b *bufferCopy) {
 	}
 	now := readSpan(b.space, b.span)
 	if now == nil || bytes.Equal(now, b.was) {
-		b.habit.unchanged++
 		return
 	}
 	first := 0

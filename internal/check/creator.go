@@ -179,7 +179,7 @@ func readBinary(name string) *binaryFile {
 		return f
 	}
 	for _, section := range file.Sections {
-		if section.Type != elf.SHT_RELA {
+		if section.Type != elf.SHT_RELA { //nolint:misspell // relocations with addends
 			continue
 		}
 		data, _ := section.Data()

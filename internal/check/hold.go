@@ -15,8 +15,7 @@ import (
 
 const (
 	shortestHold = time.Millisecond
-	// maxHeld also bounds the work that may be outstanding, so that a stream is left alone.
-	maxHeld = 8
+	maxHeld      = 8
 )
 
 // newHoldBudget allows 32 ms for a first hold, and a tenth of the time in the long run.
@@ -48,8 +47,7 @@ func (c *Checker) holdBack(q *queuePair, e *mlx5.CQE) bool {
 	}
 	covers := func(b bufferCopy) bool { return b.isCoveredBy(q, e.Counter) }
 	length := time.Duration(h.budget.left(c.now()) / 2)
-	isStream := q.Progress().Sends+q.SendQueue.Waiting() > maxHeld
-	if length < shortestHold || isStream || !slices.ContainsFunc(p.buffers.copies, covers) {
+	if length < shortestHold || q.isStreaming(c.now()) || !slices.ContainsFunc(p.buffers.copies, covers) {
 		return false
 	}
 	if h.timer == nil {
@@ -59,6 +57,17 @@ func (c *Checker) holdBack(q *queuePair, e *mlx5.CQE) bool {
 	h.timer.Reset(length)
 	return true
 }
+
+// A stream is a send queue that is kept deep. Its program would feel every delay.
+const streamDepth, streamLinger = 16, 100 * time.Millisecond
+
+func (q *queuePair) noteDepth(now time.Duration) {
+	if q.process.pid != 0 && q.Progress().Sends+q.SendQueue.Waiting() > streamDepth {
+		q.streamsUntil = now + streamLinger
+	}
+}
+
+func (q *queuePair) isStreaming(now time.Duration) bool { return now < q.streamsUntil }
 
 // release lets the CQEs that are held for p go.
 func (c *Checker) release(p *process) {

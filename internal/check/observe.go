@@ -110,6 +110,7 @@ func (c observer) Fetched(card *transport.QP, w *mlx5.SendWQE) {
 		return
 	}
 	c.goesOn(q)
+	q.noteDepth(c.now())
 	c.checkOrder(q, w)
 	c.countSend(q, w)
 	if q.process.pid != 0 { // the Go API calls Posted instead

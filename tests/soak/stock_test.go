@@ -3,7 +3,9 @@
 package soak
 
 import (
+	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -33,6 +35,8 @@ var programs = []program{
 	perftest("ib_read_bw"),
 	perftest("ib_atomic_bw"),
 	perftest("ib_write_lat"),
+	overDC("-t put_bw -D zcopy -s 5001"),
+	overDC("-t fadd"), // through an indirect key
 	overCM(7174, "rping -s -V -S 5001 -C 20", "rping -c -a 127.0.0.1 -v -V -S 5001 -C 20", "rdma-ping-19: "),
 	overCM(7471, "ucmatose -c 4", "ucmatose -s 127.0.0.1 -c 4", "data transfers complete"),
 	overCM(7174, "udaddy", "udaddy -s 127.0.0.1", "data transfers complete"),
@@ -47,6 +51,17 @@ func pingpong(command string) program {
 func perftest(command string) program {
 	return program{command, func(_ *testing.T, s *harness.Session) {
 		harness.Perftest(s.Side(3), s.Side(3), iterations, strings.Fields(command)...)
+	}}
+}
+
+// overDC runs UCX, which makes its queues and keys through DEVX.
+func overDC(options string) program {
+	const port = 13337
+	command := strings.Fields(fmt.Sprintf("ucx_perftest -d mlx5_0:1 -x dc_mlx5 -f -w 5 -n %d %s", iterations, options))
+	return program{"ucx_perftest " + options, func(t *testing.T, s *harness.Session) {
+		server := s.StartTCPServer(port, command...)
+		assert.Regexp(t, fmt.Sprintf(`(?m)^ +%d +\d`, iterations), s.Run(append(slices.Clip(command), "127.0.0.1")...))
+		server.Succeed()
 	}}
 }
 

@@ -2,6 +2,7 @@ package tests
 
 import (
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -77,6 +78,16 @@ func TestFaultRuleFailsADEVXCommand(t *testing.T) {
 	result := s.Probe(harness.Compile(t, "testdata/devx.c"), "linger")
 	assert.Contains(t, result.Stderr, "command 0x503 failed (Remote I/O error): status 0x1,")
 	assert.Contains(t, s.Complaints(), "mlx5dv_devx_obj_modify")
+}
+
+func TestTraceNamesDEVXCommands(t *testing.T) {
+	s := harness.NewSession(t)
+	events := s.Start("rxed", "events", "--trace")
+	program := harness.Compile(t, "testdata/devx.c")
+	events.Until("a command in the trace", func() bool {
+		s.Run(program, "linger") // the reader may not have been listening yet
+		return strings.Contains(events.State().Stdout, "opcode=RTR2RTS_QP op_mod=0x0 obj=0x")
+	})
 }
 
 func TestGPUExample(t *testing.T) {

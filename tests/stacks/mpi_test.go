@@ -138,8 +138,8 @@ shift; mkfifo %[1]s.out; echo "exec >%[1]s.out 2>&1;" "$@" >%[1]s.new; mv %[1]s.
 `, request)
 	require.NoError(t, os.WriteFile(agent, []byte(script), 0o755))
 	flags := strings.Fields(fmt.Sprintf(m.far, agent, addrs[0], addrs[1]))
-	attached := append(flags, "rxed", "run", "--attach", "--", m.program(t, near))
-	job := near.Start(m.command(transport, len(hosts), attached...)...)
+	flags = append(flags, "rxed", "run", "--attach", "--", m.program(t, near))
+	job := near.Start(m.command(transport, len(hosts), flags...)...)
 	job.Until("the command for the other host", func() bool { return near.Probe("test", "-e", request).Code == 0 })
 	// Open MPI 5 hangs if two hosts have one name: its ranks disagree on which are neighbours.
 	far.Start("unshare", "--map-current-user", "--keep-caps", "--uts", "sh", "-c", "hostname far && sh "+request)

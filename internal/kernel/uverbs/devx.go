@@ -2,6 +2,7 @@ package uverbs
 
 import (
 	"errors"
+	"fmt"
 	"syscall"
 
 	"github.com/rxed/rxed/internal/diag"
@@ -190,4 +191,23 @@ func queryUAR(r *request) error {
 		}
 		return err
 	})
+}
+
+// devxArguments describes a call that carries a command, for a trace. It returns "" for any other.
+func (r *request) devxArguments() string {
+	var id abi.AttrID
+	switch h := r.header; {
+	case h.Object == abi.ObjectDevx && h.Method == abi.MethodDevxGeneral:
+		id = abi.DevxGeneralIn
+	case h.Object == abi.ObjectDevxObj && r.has(abi.DevxIn):
+		id = abi.DevxIn
+	default:
+		return ""
+	}
+	in := r.bytes(id)
+	words := fmt.Sprintf("opcode=%v op_mod=%#x", firmware.OpcodeOf(in), ifc.In.OpMod.Get(in))
+	if r.header.Method != abi.MethodDevxCreate && id == abi.DevxIn {
+		words += " obj=" + r.nameOf(r.word(abi.DevxHandle))
+	}
+	return words
 }

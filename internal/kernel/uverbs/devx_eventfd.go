@@ -2,6 +2,7 @@ package uverbs
 
 import (
 	"encoding/binary"
+	"errors"
 	"os"
 	"sync/atomic"
 	"syscall"
@@ -57,7 +58,7 @@ func copyEventFD(pid, fd int) (*os.File, error) {
 	defer unix.Close(process)
 	ours, err := unix.PidfdGetfd(process, fd, 0)
 	switch {
-	case err == unix.EBADF:
+	case errors.Is(err, unix.EBADF):
 		return nil, errNotEventFD.Because("fd is %d, which is not open", fd)
 	case err != nil:
 		return nil, errEventFDWithheld.Because("rxed cannot copy the program's descriptor %d: %v", fd, err)

@@ -1,6 +1,7 @@
 package uverbs
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -61,7 +62,7 @@ func (r *request) arguments() string {
 	if describe := commandFields[r.verb]; describe != nil {
 		return describe(r, abi.CoreIn)
 	}
-	return r.attributes()
+	return cmp.Or(r.devxArguments(), r.attributes())
 }
 
 var commandFields = map[string]func(*request, abi.AttrID) string{

@@ -90,9 +90,9 @@ func (c *Command) setExtras(q *nic.QP, from qp.State, mask qp.Mask) {
 // QPAttr parses the input of a move of the command's QP, and says which attributes count.
 func (c *Command) QPAttr(from, to qp.State) (*qp.Attr, qp.Mask, error) {
 	q, qpc := c.Object.(*nic.QP), ifc.ModifyQPIn.QPC.Bytes(c.In)
-	switch state := q.Attr.State; {
-	case state == from:
-	case state == qp.Error:
+	switch state := q.Attr.State; state {
+	case from: // as it should be
+	case qp.Error:
 		return nil, 0, nic.ErrTransition.Because(
 			"%s is in ERR, not %v; it failed because %v", q.String(), from, q.Cause)
 	default:

@@ -40,7 +40,7 @@ type read struct {
 	request
 	buffer
 	serial int // which of its QP's WQEs it is
-	remote span
+	remote span // the bytes that fill this buffer
 	target mlx5.AV // on a DCI
 	srq    uint32  // on XRC
 }
@@ -80,22 +80,31 @@ func (c *Checker) checkOrder(q *queuePair, w *mlx5.SendWQE) {
 	for i := range q.reads {
 		c.checkAgainstRead(q, w, remote, &q.reads[i])
 	}
-	if w.Opcode.Fetches() {
-		for i := range w.Data {
-			q.reads = append(q.reads, read{requestOf(w), bufferOf(&w.Data[i]), q.fetched, remote, w.AV, w.SRQ})
-		}
+	if !w.Opcode.Fetches() {
+		return
+	}
+	from := w.RemoteAddr
+	for i := range w.Data {
+		source := spanOf(from, uint64(w.Data[i].Len))
+		q.reads = append(q.reads, read{requestOf(w), bufferOf(&w.Data[i]), q.fetched, source, w.AV, w.SRQ})
+		from = source.end
 	}
 }
 
 func (c *Checker) checkAgainstRead(q *queuePair, w *mlx5.SendWQE, remote span, r *read) {
 	const noFence = "a request may overtake the READ whose bytes it uses"
+	from := w.RemoteAddr
 	for i := range w.Data {
-		switch b := bufferOf(&w.Data[i]); {
+		b := bufferOf(&w.Data[i])
+		// UCX rounds a short part of a message up, and so reads some bytes twice to the same place.
+		sameBytes := from-b.start == r.remote.start-r.start
+		from += b.end - b.start
+		switch {
 		case w.Data[i].Inline != nil:
 		case !w.Opcode.Fetches() && q.shares(b, r.buffer):
 			c.report(q, noFence, errNoFence.Because("%v sends %v, which %v has yet to fill, and it has no fence",
 				requestOf(w), b.common(r.span), r.request))
-		case w.Opcode == mlx5.OpRead && r.opcode == mlx5.OpRead && q.partlyShares(b, r.buffer):
+		case w.Opcode == mlx5.OpRead && r.opcode == mlx5.OpRead && !sameBytes && q.partlyShares(b, r.buffer):
 			c.report(q, "two READs in flight partly overlap", errOverlap.Because(
 				"%v fills %v, and %v fills %v", r.request, r.span, requestOf(w), b.span))
 		}

@@ -237,6 +237,11 @@ TWINS(reads_overlap, buffers_overlap)
 	after_read(IBV_WR_RDMA_READ, bug ? PAGE - 1 : 0, PAGE, 0);
 }
 
+CASE(ok_reads_bring_the_same_bytes)
+{
+	after_read(IBV_WR_RDMA_READ, 100, 100, 0);
+}
+
 static void send_one(struct end *a, struct end *b)
 {
 	POST(a, IBV_WR_SEND, .sge = sge_of(a, 0, 100));

@@ -31,7 +31,8 @@ func TestReasonsInTheManualExist(t *testing.T) {
 	firstColumn := strings.Join(regexp.MustCompile(`(?m)^\|[^|]*`).FindAllString(tables, -1), "")
 	names := regexp.MustCompile("`(\\w+)`").FindAllStringSubmatch(firstColumn, -1)
 	require.NotEmpty(t, names)
+	declared := strings.Join(strings.Fields(source.String()), " ") // gofmt aligns fields
 	for _, name := range names {
-		assert.True(t, strings.Contains(source.String(), `Name: "`+name[1]+`"`), name[1])
+		assert.True(t, strings.Contains(declared, `Name: "`+name[1]+`"`), name[1])
 	}
 }

@@ -39,8 +39,8 @@ func bufferOf(d *mlx5.Data) buffer { return buffer{spanOf(d.Addr, uint64(d.Len))
 type read struct {
 	request
 	buffer
-	serial int // which of its QP's WQEs it is
-	remote span // the bytes that fill this buffer
+	serial int     // which of its QP's WQEs it is
+	remote span    // the bytes that fill this buffer
 	target mlx5.AV // on a DCI
 	srq    uint32  // on XRC
 }

@@ -49,6 +49,7 @@ func createCQ(c *Command) error {
 		return err
 	}
 	cq.Need(place.Needs...)
+	cq.GuardZeroedRing()
 	cq.Moderate(int(f.CQMaxCount.Get(cqc)), periodOf(cqc))
 	c.Created(cq, cq.Number)
 	return nil

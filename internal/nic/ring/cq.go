@@ -21,6 +21,7 @@ type CQ struct {
 	produced uint32
 	staged   []byte // the last CQEs produced, while they wait for a commit
 	listed   bool   // in writer.dirty
+	zeroed   bool   // the entries from produced on are still all zeros
 
 	// IgnoreOverrun lets the card overwrite CQEs that were never polled.
 	IgnoreOverrun bool
@@ -48,6 +49,20 @@ func NewCQ(m Memory, by *dma.Origin, w *Writer, timers *timer.Queue, notify func
 	}
 	return c, c.dma.WriteRecord(m.Space, m.Record+mlx5.ArmOffset, unarmed)
 }
+
+// GuardZeroedRing is for a driver that has not marked its entries invalid, and takes one for
+// new as soon as it is not all zeros. That suits a card, which writes a CQE in one piece.
+// rxed cannot, so in the first lap it marks each entry invalid before the driver gets there.
+func (c *CQ) GuardZeroedRing() {
+	var opOwn [1]byte
+	at := c.Shape.Stride() - 1
+	if !c.Collapsed && c.read("ring", c.Buffer, c.Shape.Size(), at, opOwn[:]) == nil && opOwn[0] == 0 {
+		c.zeroed = c.dma.WriteRecord(c.Space, c.Buffer+uint64(at), []byte{invalidInPlaceOf(0)}) == nil
+	}
+}
+
+// invalidInPlaceOf returns a last byte that no poller takes for opOwn.
+func invalidInPlaceOf(opOwn byte) byte { return byte(mlx5.CQEInvalid)<<4 | ^opOwn&1 }
 
 // Produced returns how many CQEs the card has made.
 func (c *CQ) Produced() uint32 { return c.produced }
@@ -139,8 +154,12 @@ func (c *CQ) publish() {
 		return
 	}
 	addr := c.Buffer + uint64(c.Shape.Offset(c.produced-uint32(len(c.staged)/stride)))
+	c.zeroed = c.zeroed && c.Shape.Slot(c.produced) != 0
+	if c.zeroed {
+		c.staged = append(append(c.staged, make([]byte, stride-1)...), invalidInPlaceOf(0))
+	}
 	entries, valid := c.dma.Keep(c.staged), c.dma.Keep(c.staged[stride-1:stride])
-	entries[stride-1] = byte(mlx5.CQEInvalid)<<4 | ^valid[0]&1
+	entries[stride-1] = invalidInPlaceOf(valid[0])
 	c.dma.WriteRing(c.origin, c.Space, addr, entries, false)
 	c.dma.WriteRing(c.origin, c.Space, addr+uint64(stride-1), valid, true)
 	c.staged = c.staged[:0]
@@ -161,5 +180,5 @@ func (c *CQ) publishLatest(entry []byte) {
 func (c *CQ) Resize(buffer uint64, shape mlx5.Ring) {
 	c.Push(&mlx5.CQE{Opcode: mlx5.CQEResize}, nil)
 	c.publish()
-	c.Buffer, c.Shape = buffer, shape
+	c.Buffer, c.Shape, c.zeroed = buffer, shape, false
 }

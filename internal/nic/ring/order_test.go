@@ -93,6 +93,33 @@ func pollAfterEachByte(t *testing.T, d *driver, order byteOrder) {
 	}
 }
 
+// rdma-core's DEVX tests poll a zeroed ring, and look at the fields of an entry one by one.
+func TestAPollerOfAZeroedRingNeverMeetsAnEntryThatIsHalfWritten(t *testing.T) {
+	inEitherOrder(t, func(t *testing.T, order byteOrder) {
+		d := newDriver(8, mlx5.CQESize)
+		space := watch(d, order)
+		c := newCQ(t, d)
+		clear(d.buffer)
+		c.GuardZeroedRing()
+		var pushed [][]byte
+		space.look = func() {
+			// An entry that gets past its last byte must be whole, or the test for zeros could come too late.
+			for n := d.count; d.poll() != nil; n++ {
+				require.Less(t, int(n), len(pushed))
+				require.Equal(t, pushed[n], d.entry(n), "CQE %d", n)
+			}
+		}
+		space.look()
+		for batch := 1; batch <= 6; batch++ {
+			for range batch {
+				pushed = append(pushed, bytes.Clone(c.Push(nthCQE(uint32(len(pushed))), nil)))
+			}
+			c.writer.Commit()
+			require.EqualValues(t, len(pushed), d.count)
+		}
+	})
+}
+
 // Programs poll the last bytes of a message, with no CQE, to learn that all of it has come.
 func TestAMessagesLastWordFollowsItsBody(t *testing.T) {
 	const packet, word = 32, 8

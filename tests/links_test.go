@@ -110,7 +110,7 @@ func TestBadDeviceFlagsSayWhy(t *testing.T) {
 		"--mtu=1500":                                   "256, 512, 1024, 2048 or 4096",
 		"--pkey=0x8000":                                "low 15 bits",
 		"--pkey=0x10000":                               "16 bits",
-		"--devices=0":                                  "at least 1",
+		"--devices=0":                                  "from 1 to 32",
 		"--pcap=no/such.pcap":                          "no such file or directory",
 	} {
 		result := h.Try(slices.Concat([]string{"rxed", "run"}, strings.Fields(flags), []string{"--", "echo", "ran"})...)

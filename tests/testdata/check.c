@@ -310,9 +310,15 @@ TWINS(receives_exceed_the_cq, cq_too_small)
 TWINS(sends_exceed_the_cq, cq_too_small)
 {
 	PAIR(.cqe = 15, .rnr_timer = 12);
+	struct ibv_send_wr sends[64], *bad;
 
-	for (int i = 0; i < 64; i++)
-		POST(&a, IBV_WR_SEND, .unsignalled = !bug && i % 8);
+	/* One doorbell, since the card fetches no more once the first has drawn an RNR NAK. */
+	for (int i = 0; i < COUNT(sends); i++)
+		sends[i] = (struct ibv_send_wr){
+			.opcode = IBV_WR_SEND, .send_flags = bug || i % 8 == 0 ? IBV_SEND_SIGNALED : 0,
+			.next = i + 1 < COUNT(sends) ? &sends[i + 1] : NULL,
+		};
+	OK(ibv_post_send(a.qp, sends, &bad));
 	query(&a); /* the card has fetched them by now */
 }
 

@@ -35,9 +35,20 @@ CASE(completion_channels)
 	LEAK(ibv_create_comp_channel(ctx), ibv_destroy_comp_channel);
 }
 
+/* If librdmacm cannot open the device it looks in /dev/char, and that replaces errno. So ask again. */
+static struct rdma_event_channel *create_cm_channel(void)
+{
+	struct rdma_event_channel *channel = rdma_create_event_channel();
+	int fd = channel ? -1 : open("/dev/infiniband/rdma_cm", O_RDWR);
+
+	if (fd >= 0)
+		close(fd);
+	return channel;
+}
+
 CASE(cm_channels)
 {
-	LEAK(rdma_create_event_channel(), rdma_destroy_event_channel);
+	LEAK(create_cm_channel(), rdma_destroy_event_channel);
 }
 
 CASE(xrc_domains)

@@ -2,6 +2,7 @@ package fabric
 
 import (
 	"math"
+	"runtime"
 	"slices"
 	"time"
 
@@ -11,13 +12,14 @@ import (
 // No system call comes with a doorbell, so the card must keep looking. It spins
 // just after it had work, and then naps for a share of the time since one last rang.
 const (
-	// spinFor is enough for a program on another core to answer a CQE.
-	spinFor = 8 * time.Microsecond
-	// shortestNap is enough for one on the card's own core. With less, the card
-	// uses more than its share, and the scheduler then makes it wait far longer.
+	// shortestNap is enough for a program on the card's own core to answer a CQE. With less,
+	// the card uses more than its share, and the scheduler then makes it wait far longer.
 	shortestNap = 18 * time.Microsecond
-	napShare    = 8
-	longestNap  = 4 * time.Millisecond
+	// In a virtual machine, falling asleep can take most of that. So one that brings no
+	// work is followed by a longer one.
+	secondNap  = 32 * time.Microsecond
+	napShare   = 8
+	longestNap = 4 * time.Millisecond
 
 	// A QP that has just reached RTS will post as soon as its peer is ready.
 	eagerFor = 250 * time.Millisecond
@@ -27,6 +29,8 @@ const (
 	congestedNap = 50 * time.Microsecond
 
 	forever time.Duration = math.MaxInt64
+	// justYield stands for a nap that lasts until the others on the core have had a turn.
+	justYield time.Duration = -1
 )
 
 // pace is what decides when the runner next looks for work.
@@ -38,12 +42,16 @@ type pace struct {
 	// wakePending says that a program is active, or that the runner sleeps to let
 	// a verb have the lock. The next Unlock must wake the runner.
 	wakePending bool
+
+	spinner spinner
+	yielder yielder
 }
 
 // napAt returns how long a doorbell may go unseen. A program often answers a peer's message
 // at once, so the nap is short just after any work, even if no doorbell has rung for long.
 func (p *pace) napAt(now time.Duration) time.Duration {
-	nap := max(min((now-p.lastRung)/napShare, 3*(now-p.lastBusy)), shortestNap)
+	idle := now - p.lastBusy
+	nap := max(min((now-p.lastRung)/napShare, 3*idle), min(idle, secondNap), shortestNap)
 	if now < p.eagerUntil {
 		return min(nap, eagerNap)
 	}
@@ -54,6 +62,8 @@ func (p *pace) napAt(now time.Duration) time.Duration {
 func (f *Fabric) planNap(busy bool) time.Duration {
 	r, now := &f.runner, f.Timers.Now()
 	if busy || r.wakePending {
+		r.spinner.noteWork(now - r.lastBusy)
+		r.yielder.noteWork(now-r.lastBusy, r.wakePending)
 		f.tick()
 		now = f.Timers.Now()
 		r.lastBusy = now
@@ -71,7 +81,9 @@ func (f *Fabric) planNap(busy bool) time.Duration {
 	case f.congested():
 		until = now + congestedNap
 	case !slices.ContainsFunc(f.cards, (*nic.Card).HasDoorbells): // only a packet, a timer or a verb brings work
-	case idle < spinFor:
+	case f.Clients() > runtime.NumCPU() && r.yielder.mayYield(now, idle):
+		return justYield
+	case r.spinner.goOn(idle):
 		return 0
 	default:
 		until = now + r.napAt(now)
@@ -83,5 +95,5 @@ func (f *Fabric) planNap(busy bool) time.Duration {
 	if until == forever {
 		return forever
 	}
-	return until - now
+	return max(until-now, 0)
 }

@@ -7,6 +7,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/tap"
 )
@@ -39,7 +41,7 @@ func (f *Fabric) Start(link tap.Link) error {
 	if r.sleeper, err = newSleeper(r.linkFD); err != nil {
 		return errors.Join(err, link.Close())
 	}
-	r.done = make(chan struct{})
+	r.done, r.yielder.paidAt = make(chan struct{}), -yieldCredit
 	go f.run()
 	return nil
 }
@@ -99,7 +101,11 @@ func (f *Fabric) run() {
 			yielded = now
 			runtime.Gosched()
 		}
-		if nap > 0 {
+		switch {
+		case nap == justYield:
+			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+			r.yielder.noteYield(now, time.Since(f.epoch))
+		case nap > 0:
 			r.sleeper.sleep(nap)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"os"
+	"runtime"
 	"syscall"
 	"time"
 	"unsafe"
@@ -22,10 +23,17 @@ type sleeper struct {
 	all    *os.File // an epoll instance with those three
 	allFD  int
 	poller syscall.RawConn
+
+	inPoller        bool // it may still be watching the wakers
+	sparesProcessor bool // the runtime has more than one
 }
 
-// longNap is the shortest that is spent in the poller.
-const longNap = 500 * time.Microsecond
+const (
+	// briefNap is the longest that is hidden from the runtime.
+	briefNap = 100 * time.Microsecond
+	// longNap is the shortest that is spent in the poller.
+	longNap = 500 * time.Microsecond
+)
 
 func newSleeper(linkFD int) (*sleeper, error) {
 	event, err1 := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
@@ -39,7 +47,7 @@ func newSleeper(linkFD int) (*sleeper, error) {
 	}
 	s := &sleeper{
 		wakers: [2]unix.PollFd{{Fd: int32(event), Events: unix.POLLIN}, {Fd: int32(linkFD), Events: unix.POLLIN}},
-		timer:  timer, allFD: all, all: os.NewFile(uintptr(all), "epoll"),
+		timer:  timer, allFD: all, all: os.NewFile(uintptr(all), "epoll"), sparesProcessor: runtime.GOMAXPROCS(0) > 1,
 	}
 	if err == nil {
 		s.poller, err = s.all.SyscallConn()
@@ -76,28 +84,58 @@ func (s *sleeper) sleep(nap time.Duration) {
 		*timeout = unix.Timespec{}
 	default:
 		// The kernel adds 50 µs unless the thread, whichever it now is, says otherwise.
-		_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0)
+		_, _, _ = unix.RawSyscall(unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, 1, 0)
 	}
-	if n, _ := unix.Ppoll(s.wakers[:], timeout, nil); n > 0 && s.wakers[0].Revents != 0 {
+	s.leavePoller()
+	if s.poll(timeout) > 0 && s.wakers[0].Revents != 0 {
 		var count [8]byte
 		_, _ = unix.Read(s.eventFD(), count[:])
 	}
 }
 
-// sleepInPoller makes only raw system calls, which the runtime does not see. Each
-// descriptor reports once, so that a busy link does not keep waking the poller.
+// poll returns how many of the wakers are ready within a timeout.
+//
+// The runtime takes the processor from a goroutine that it sees in a system call, and its
+// monitor then wakes fifty times over. So a brief nap is hidden from it, unless other
+// goroutines would have no processor meanwhile.
+func (s *sleeper) poll(timeout *unix.Timespec) int {
+	if timeout == nil || timeout.Nano() > int64(briefNap) || !s.sparesProcessor {
+		n, _ := unix.Ppoll(s.wakers[:], timeout, nil)
+		return n
+	}
+	n, _, _ := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&s.wakers)), uintptr(len(s.wakers)),
+		uintptr(unsafe.Pointer(timeout)), 0, 0, 0)
+	return int(n)
+}
+
+// sleepInPoller makes only raw system calls, which the runtime does not see.
 func (s *sleeper) sleepInPoller(nap unix.Timespec) (woken bool) {
 	_ = unix.TimerfdSettime(s.timer, 0, &unix.ItimerSpec{Value: nap}, nil)
-	for _, fd := range [...]int32{int32(s.timer), s.wakers[0].Fd, s.wakers[1].Fd} {
-		if fd >= 0 {
-			_ = unix.EpollCtl(s.allFD, unix.EPOLL_CTL_MOD, int(fd),
-				&unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT, Fd: fd})
-		}
-	}
+	s.watch(unix.EPOLLIN, int32(s.timer), s.wakers[0].Fd, s.wakers[1].Fd)
+	s.inPoller = true
 	var first unix.EpollEvent
 	_ = s.poller.Read(func(all uintptr) bool {
 		n, _, _ := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, all, uintptr(unsafe.Pointer(&first)), 1, 0, 0, 0)
 		return n != 0
 	})
 	return int(first.Fd) != s.timer
+}
+
+// leavePoller ends the watch on the wakers. Otherwise each packet would wake a thread of the
+// runtime's too, and that would take the core from the runner.
+func (s *sleeper) leavePoller() {
+	if s.inPoller {
+		s.inPoller = false
+		s.watch(0, s.wakers[0].Fd, s.wakers[1].Fd)
+	}
+}
+
+// watch has the poller report each descriptor at most once, for events.
+func (s *sleeper) watch(events uint32, fds ...int32) {
+	for _, fd := range fds {
+		if fd >= 0 {
+			_ = unix.EpollCtl(s.allFD, unix.EPOLL_CTL_MOD, int(fd),
+				&unix.EpollEvent{Events: events | unix.EPOLLONESHOT, Fd: fd})
+		}
+	}
 }

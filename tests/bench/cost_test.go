@@ -78,7 +78,7 @@ func timed(h *harness.Host, times int, command string) func() float64 {
 
 func TestLauncher(t *testing.T) {
 	h := harness.NewHost(t)
-	compare("ms", gauge{"`rxed run -- true`", timed(h, 20, "rxed run -- true")})
+	compareVersions(t, "ms", gauge{"`rxed run -- true`", timed(h, 20, "rxed run -- true")})
 
 	h.Run("sh", "-ec",
 		`for i in $(seq 40); do printf '#include <infiniband/verbs.h>\n#include <stdio.h>\n`+

@@ -22,7 +22,7 @@ import (
 
 var (
 	rounds = flag.Int("rounds", 5, "how often to take each measurement")
-	beside = flag.String("beside", "", "the absolute path of another rxed binary, to measure traffic with too")
+	beside = flag.String("beside", "", "the absolute path of another rxed binary, to measure too")
 )
 
 func TestMain(m *testing.M) {

@@ -74,8 +74,9 @@ func (p *Process) plan(spans []Span, sharePages bool) {
 
 func (p *Process) run(spans []Span, write bool) (int, error) {
 	for pieces := p.pieces; len(pieces) > 0; {
-		// One short range is quicker through the file.
-		if p.vm.pid != 0 && (len(pieces) > 1 || pieces[0].len() > pageSize) {
+		// A short range is quicker through the file if it is the only one, or if the PID
+		// would otherwise have to be checked.
+		if p.vm.pid != 0 && (pieces[0].len() > pageSize || len(pieces) > 1 && time.Since(epoch) < p.vm.trustedUntil) {
 			if n := p.runVectored(spans, pieces, write); n > 0 {
 				pieces = pieces[n:]
 				continue

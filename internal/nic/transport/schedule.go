@@ -69,6 +69,9 @@ func (s *scheduler) schedule(c *client) {
 	}
 }
 
+// Clients returns how many processes have QPs.
+func (e *Engine) Clients() int { return len(e.scheduler.clients) }
+
 // Busy reports whether Transmit has work to do.
 func (e *Engine) Busy() bool { return !e.scheduler.ready.empty() || len(e.acking) > 0 }
 

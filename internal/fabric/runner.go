@@ -2,7 +2,6 @@ package fabric
 
 import (
 	"errors"
-	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -75,10 +74,6 @@ func (f *Fabric) close() (err error) {
 func (f *Fabric) run() {
 	r := &f.runner
 	defer close(r.done)
-	// The runtime preempts a goroutine that has not yielded for 10 ms, and its
-	// monitor then wakes fifty times over, on a core that the card needs.
-	const yieldEvery = 8 * time.Millisecond
-	var yielded time.Duration
 	for {
 		f.mu.Lock()
 		r.asleepUntil = 0
@@ -95,12 +90,7 @@ func (f *Fabric) run() {
 		nap := f.planNap(f.step())
 		now := f.Timers.Now()
 		f.mu.Unlock()
-		if nap >= longNap {
-			yielded = now + min(nap, longestNap)
-		} else if now-yielded > yieldEvery {
-			yielded = now
-			runtime.Gosched()
-		}
+		r.sleeper.tendRuntime(now, nap)
 		switch {
 		case nap == justYield:
 			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)

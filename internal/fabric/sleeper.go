@@ -25,6 +25,7 @@ type sleeper struct {
 	poller syscall.RawConn
 
 	inPoller        bool // it may still be watching the wakers
+	tendAt          time.Duration
 	sparesProcessor bool // the runtime has more than one
 }
 
@@ -69,6 +70,22 @@ func (s *sleeper) wake() {
 	var one [8]byte
 	binary.NativeEndian.PutUint64(one[:], 1)
 	_, _ = unix.Write(s.eventFD(), one[:]) // it fails only if it is readable already
+}
+
+// tendRuntime comes before each nap, however short. It lets the runtime schedule in two cases.
+//
+// The runtime preempts a goroutine that has run for 10 ms, and its monitor then wakes fifty times
+// over, on a core that the card needs. And the thread that took the runner from the poller no
+// longer watches the process's sockets, which would go unread for 10 ms.
+func (s *sleeper) tendRuntime(now, nap time.Duration) {
+	const every = 8 * time.Millisecond
+	switch {
+	case nap >= longNap && nap != forever:
+		s.tendAt = now
+	case now >= s.tendAt:
+		s.tendAt = now + every
+		runtime.Gosched()
+	}
 }
 
 // sleep takes any failure, like EINTR, as an early end to the nap.

@@ -58,5 +58,20 @@ func (f *Fabric) RunPending() {
 	}
 }
 
+// Work has the caller's own thread take a request that it has just been given there and
+// back. That is quicker than waking the runner, which gets only what is then left.
+func (f *Fabric) Work() {
+	const untilIdle = 5
+	if f.stepping || f.runner.closed || f.Paused != nil && f.Paused() {
+		return
+	}
+	for range untilIdle {
+		if !f.step() {
+			return
+		}
+	}
+	f.runner.wakePending = true
+}
+
 // NoteActivity says that a program is at work, so that a doorbell may well follow.
 func (f *Fabric) NoteActivity() { f.runner.wakePending = true }

@@ -127,6 +127,7 @@ func (g *guest) ring(offset int, data []byte) {
 		}
 		if q := g.QP(roce.QPN(ctrl.QPN)); q != nil {
 			q.ReadDoorbellRecord()
+			g.fabric.Work()
 		}
 	}
 }

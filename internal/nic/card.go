@@ -19,6 +19,7 @@ import (
 	"slices"
 	"strconv"
 	"syscall"
+	"time"
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/nic/mkey"
@@ -81,6 +82,7 @@ type Card struct {
 	gids      []GIDEntry
 	groups    map[roce.GID][]*QP // the members of each multicast group
 	doorbells []*Doorbell        // those to poll
+	restUntil time.Duration      // of their sweeps
 	dueQPs    []*QP              // scratch
 
 	pds   table[*PD]

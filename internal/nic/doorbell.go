@@ -23,15 +23,10 @@ type Doorbell struct {
 	armings  uint64 // how often it has rung for CQs
 	withNews []*CQ  // those of cqs for which an arming may raise an event at once
 
-	// A ring starts a sweep through qps, which may take several polls.
-	sweepAt, unswept int
+	sweep
 
 	latest uint64 // what was last written to it
 }
-
-// sweepStep is how many QPs' records one poll reads for one doorbell. It keeps a busy QP
-// from waiting for thousands of idle ones.
-const sweepStep = 32
 
 // Load returns how many queues share the doorbell.
 func (d *Doorbell) Load() int { return len(d.qps) + len(d.cqs) }
@@ -50,9 +45,7 @@ func (d *Doorbell) removeQP(q *QP) {
 		last := d.qps[len(d.qps)-1]
 		d.qps[q.doorbellSlot], last.doorbellSlot = last, q.doorbellSlot
 		d.qps = slices.Delete(d.qps, len(d.qps)-1, len(d.qps))
-		if d.unswept > 0 {
-			d.unswept = len(d.qps) // one has moved
-		}
+		d.restartSweep()
 		d.updatePollList(false)
 	}
 }
@@ -98,35 +91,23 @@ func ctrlOf(word uint64) mlx5.Ctrl {
 	return ctrl
 }
 
-// sweep appends the next few QPs, whose writes a later one may have hidden.
-func (d *Doorbell) sweep(due []*QP) []*QP {
-	named := due
-	for range min(d.unswept, sweepStep) {
-		d.sweepAt %= len(d.qps)
-		if q := d.qps[d.sweepAt]; !slices.Contains(named, q) {
-			due = append(due, q)
-		}
-		d.sweepAt++
-		d.unswept--
-	}
-	return due
-}
-
 // HasDoorbells reports whether PollDoorbells has any to poll.
 func (c *Card) HasDoorbells() bool { return len(c.doorbells) > 0 }
 
 // PollDoorbells answers the doorbells that have rung, and reports whether any had.
 func (c *Card) PollDoorbells() (rung bool) {
 	var scratch [2 * BlueFlamesPerUAR]uint64
+	rested := c.engine.Timers.Now() >= c.restUntil
 	for _, d := range c.doorbells {
 		writes := d.takeWrites(scratch[:0])
+		named := d.namedQPs(c.dueQPs[:0], writes)
 		if len(writes) > 0 {
-			d.answerArmings(writes)
-			d.unswept, rung = len(d.qps), true
-		}
-		if d.unswept > 0 {
 			rung = true
-			c.dueQPs = d.sweep(d.namedQPs(c.dueQPs[:0], writes))
+			d.answerArmings(writes)
+			d.startSweep(len(writes), len(named))
+		}
+		if c.dueQPs = d.sweepOn(named, rested); len(c.dueQPs) > 0 {
+			rung = true
 			c.answerSends(c.dueQPs)
 			clear(c.dueQPs)
 		}

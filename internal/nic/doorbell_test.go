@@ -58,6 +58,34 @@ func TestADoorbellServesAllItsQPsAndNoOthers(t *testing.T) {
 	assert.Equal(t, []roce.QPN{other.Number}, b.senders())
 }
 
+func TestALoneWriteCostsLittleAndStillHidesNothing(t *testing.T) {
+	const qps = 4 * sweepStep
+	for _, halves := range []int{1, 2} {
+		b := newBench(t)
+		uar, page := b.newUAR()
+		var last sharedRing
+		for range qps {
+			_, last = b.newSender(uar.BlueFlame(0))
+		}
+		for half := range halves {
+			copy(page[BlueFlameOffset+half*BlueFlameSize/2:], last.buffer[:8])
+		}
+		sent := 0
+		for range qps {
+			sent += len(b.senders())
+		}
+		if halves == 1 {
+			assert.Equal(t, 1+sweepStep, sent, "the QP that it names, and one step")
+			for range qps / sweepStep {
+				b.engine.Timers.Advance(b.engine.Timers.Now() + sweepRest)
+				sent += len(b.senders())
+			}
+		}
+		assert.Equal(t, qps, sent)
+		assert.False(t, b.PollDoorbells())
+	}
+}
+
 func TestAnUnreadableRecordFailsOnlyItsQP(t *testing.T) {
 	b := newBench(t)
 	uar, page := b.newUAR()

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/rxed/rxed/roce"
@@ -52,20 +53,22 @@ func (g GID) version() string {
 	return "IB/RoCE v1"
 }
 
-// fillGIDs gives files to each index of a port's table that has none.
+// fillGIDs gives files to each index of a port's table that has none. They are most of
+// the tree, and a run waits for them, so the directories are filled side by side.
 func (t *Tree) fillGIDs(port string) error {
-	for dir, free := range freeFiles {
-		if err := t.fill(port+"/"+dir, free); err != nil {
-			return pathError("fill", port+"/"+dir, err)
+	for dir := range freeFiles {
+		if err := t.makeDir(port + "/" + dir); err != nil {
+			return err
 		}
 	}
-	return nil
+	var filling errgroup.Group
+	for dir, free := range freeFiles {
+		filling.Go(func() error { return pathError("fill", port+"/"+dir, t.fill(port+"/"+dir, free)) })
+	}
+	return filling.Wait()
 }
 
 func (t *Tree) fill(dir, free string) error {
-	if err := t.makeDir(dir); err != nil {
-		return err
-	}
 	fd, err := unix.Openat(t.fd(), dir[1:], unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err

@@ -181,6 +181,20 @@ func TestAThrottledQPReturnsToTheLineRate(t *testing.T) {
 	assert.Len(t, h.transmit(), 63)
 }
 
+func TestShortMessagesAmongLongOnesLeaveRoundsLong(t *testing.T) {
+	const busy, mixed = 1, 2 // PIDs
+	h := newTestHost(t, 1, 0)
+	q := h.newQP(qp.RC, mixed, gidOf(2))
+	for _, size := range []int{sharedRoundBytes, 8} {
+		q.post(h.request(mlx5.OpWrite, size))
+		require.NotEmpty(t, h.transmit())
+	}
+	for range 4 {
+		h.newQP(qp.RC, busy, gidOf(2)).post(h.request(mlx5.OpWrite, 1<<20))
+	}
+	assert.Greater(t, len(h.transmit()), outboxBytes/testMTU*9/10)
+}
+
 func TestAShortMessageDoesNotWaitForAnotherProcess(t *testing.T) {
 	const busy, quiet = 1, 2 // PIDs
 	h := newTestHost(t, 1, 0)

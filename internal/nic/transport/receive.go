@@ -15,6 +15,7 @@ var (
 // of its halves. raw is the same packet as bytes. Both must last until the next commit.
 func (q *QP) Receive(p *roce.Packet, raw []byte) {
 	q.Trace(diag.TraceReceived, raw)
+	q.client.received += len(raw)
 	if p.ECN() == roce.CongestionExperienced && !p.Dst.IsMulticast() && q.Attr.State >= qp.RTR {
 		q.answerMark(p)
 	}

@@ -6,7 +6,7 @@ import "time"
 // do, so that a process gains nothing by having more QPs.
 
 const (
-	// A short message takes three rounds. While one process sends such messages, the
+	// A short message takes three rounds. While one process has only such messages, the
 	// others may fill a round only this far.
 	sharedRoundBytes = 64 << 10
 	// A turn costs system calls however little it sends, so it counts as at least this much.
@@ -21,6 +21,9 @@ type client struct {
 	qps       int
 	ready     turns[*QP] // those with packets to send
 	scheduled bool       // it is in scheduler.ready
+
+	received  int           // bytes since its last turn
+	bulkUntil time.Duration // its short messages only steer its long ones, as in a rendezvous
 }
 
 // scheduler decides who sends next.
@@ -103,9 +106,13 @@ func (e *Engine) Transmit() {
 		if mustShare {
 			shared -= max(sent, leastTurnBytes)
 		}
+		if sent+c.received >= sharedRoundBytes/2 {
+			c.bulkUntil = now + sharedFor
+		}
+		c.received = 0
 		if !c.ready.empty() {
 			s.schedule(c)
-		} else if sent > 0 && sent < leastTurnBytes {
+		} else if sent > 0 && sent < leastTurnBytes && now >= c.bulkUntil {
 			s.noteShort(c, now)
 		}
 	}

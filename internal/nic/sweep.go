@@ -46,7 +46,8 @@ func (d *Doorbell) sweepOn(named []*QP, rested bool) []*QP {
 	if d.unswept == 0 || d.urgent == 0 && !rested {
 		return named
 	}
-	if c := d.card; d.urgent == 0 {
+	if d.urgent == 0 {
+		c := d.card
 		c.restUntil = max(c.restUntil, c.engine.Timers.Now()) + sweepRest
 	}
 	due, step := named, min(d.unswept, sweepStep)

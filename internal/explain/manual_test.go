@@ -16,7 +16,7 @@ import (
 func TestReasonsInTheManualExist(t *testing.T) {
 	root := os.DirFS("../..")
 	var source strings.Builder
-	require.NoError(t, fs.WalkDir(root, "internal", func(name string, _ fs.DirEntry, err error) error {
+	require.NoError(t, fs.WalkDir(root, ".", func(name string, _ fs.DirEntry, err error) error {
 		if err != nil || path.Ext(name) != ".go" || strings.HasSuffix(name, "_test.go") {
 			return err
 		}

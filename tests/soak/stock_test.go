@@ -23,7 +23,7 @@ type program struct {
 	run  func(t *testing.T, s *harness.Session)
 }
 
-// There is an odd number of programs, so that each meets both file modes.
+// There is an odd number of programs, so that each meets both file modes, with and without checks.
 var programs = []program{
 	pingpong("ibv_rc_pingpong -c -s 5001"),
 	pingpong("ibv_rc_pingpong -c -e"),
@@ -37,9 +37,9 @@ var programs = []program{
 	perftest("ib_write_lat"),
 	overDC("-t put_bw -D zcopy -s 5001"),
 	overDC("-t fadd"), // through an indirect key
-	overCM(7174, "rping -s -V -S 5001 -C 20", "rping -c -a 127.0.0.1 -v -V -S 5001 -C 20", "rdma-ping-19: "),
-	overCM(7471, "ucmatose -c 4", "ucmatose -s 127.0.0.1 -c 4", "data transfers complete"),
-	overCM(7174, "udaddy", "udaddy -s 127.0.0.1", "data transfers complete"),
+	overCM(7174, "rping -s -V -S 5001 -C 20", "rping -c -a "+harness.HostIPv4+" -v -V -S 5001 -C 20", "rdma-ping-19: "),
+	overCM(7471, "ucmatose -c 4", "ucmatose -c 4 -s "+harness.HostIPv4, "data transfers complete"),
+	overCM(7174, "udaddy", "udaddy -s "+harness.HostIPv4, "data transfers complete"),
 }
 
 func pingpong(command string) program {
@@ -80,9 +80,14 @@ func TestStockPrograms(t *testing.T) {
 	count := newTally(t, "runs of stock programs")
 	soak := func(first, end int, load string) {
 		count.repeat(first, end, *atOnce, func(number int) {
-			p, files := programs[number%len(programs)], fileModes[number%len(fileModes)]
-			count.round(t, number, []string{p.name, files, load}, func(t *testing.T) {
-				s := harness.NewSession(t, files)
+			p, flags := programs[number%len(programs)], []string{fileModes[number%len(fileModes)]}
+			if number/len(fileModes)%2 == 1 {
+				flags = append(flags, "--strict", "--check", "--memlock=1G") // UCX outgrows a usual ulimit -l
+			}
+			count.round(t, number, []string{p.name, strings.Join(flags, " "), load}, func(t *testing.T) {
+				h := harness.NewHost(t)
+				h.AddEthernet() // with --strict, 127.0.0.1 has no device
+				s := h.Session(flags...)
 				p.run(t, s)
 				s.UntilCounter("mlx5_0", "counters/port_rcv_packets", iterations)
 			})

@@ -34,6 +34,12 @@ func newUserSocket(flags int) (int, error) {
 	return unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|flags, unix.NETLINK_USERSOCK)
 }
 
+// ready opens the socket on first use.
+func (n *netlinkSender) ready() error {
+	n.open.Do(func() { n.err = n.start() })
+	return n.err
+}
+
 func (n *netlinkSender) start() (err error) {
 	if n.fd, err = newUserSocket(0); err != nil {
 		return err
@@ -52,9 +58,8 @@ func (n *netlinkSender) start() (err error) {
 
 // newSocket returns a socket for a program, to which only we can send.
 func (n *netlinkSender) newSocket(flags int) (int, error) {
-	n.open.Do(func() { n.err = n.start() })
-	if n.err != nil {
-		return 0, n.err
+	if err := n.ready(); err != nil {
+		return 0, err
 	}
 	for {
 		fd, err := newUserSocket(flags)
@@ -97,6 +102,9 @@ func (n *netlinkSender) deliver(port uint32, datagrams [][]byte) {
 }
 
 func (n *netlinkSender) send(port uint32, datagrams [][]byte, flags int) (rest [][]byte, err error) {
+	if err := n.ready(); err != nil {
+		return datagrams, err
+	}
 	for len(datagrams) > 0 {
 		err := unix.Sendto(n.fd, datagrams[0], flags, &unix.SockaddrNetlink{Pid: port})
 		if err == nil {

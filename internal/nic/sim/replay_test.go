@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/cpu"
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/host"
@@ -39,6 +40,9 @@ func record(fabric *rxe.Fabric, w io.Writer) {
 // A change that only moves code must leave these hashes as they are.
 func TestSeedsReplayAsRecorded(t *testing.T) {
 	const seeds, path = 200, "testdata/seeds.txt"
+	if cpu.IsBigEndian {
+		t.Skip("atomics work in the host's byte order, and the hashes are of a little-endian one")
+	}
 	var hashes strings.Builder
 	for seed := range uint64(seeds) {
 		sum := sha256.New()

@@ -81,7 +81,7 @@ func (f *Fabric) run() {
 			f.mu.Unlock()
 			return
 		}
-		if f.Paused != nil && f.Paused() {
+		if f.paused() {
 			f.mu.Unlock()
 			time.Sleep(time.Millisecond)
 			continue

@@ -50,11 +50,8 @@ func (f *Fabric) fireTimers() bool {
 // overtake that work. Within a step it does nothing.
 func (f *Fabric) RunPending() {
 	const thereAndBack = 3
-	for n := 0; n < thereAndBack && !f.stepping && !f.runner.closed; n++ {
-		if !f.step() {
-			return
-		}
-		f.runner.wakePending = true
+	if f.stepWhileBusy(thereAndBack) > 0 {
+		f.NoteActivity()
 	}
 }
 
@@ -62,16 +59,20 @@ func (f *Fabric) RunPending() {
 // back. That is quicker than waking the runner, which gets only what is then left.
 func (f *Fabric) Work() {
 	const untilIdle = 5
-	if f.stepping || f.runner.closed || f.Paused != nil && f.Paused() {
-		return
+	if !f.paused() && f.stepWhileBusy(untilIdle) == untilIdle {
+		f.NoteActivity()
 	}
-	for range untilIdle {
-		if !f.step() {
-			return
-		}
-	}
-	f.runner.wakePending = true
 }
+
+// stepWhileBusy takes up to most steps on the caller's thread, and returns how many found work.
+func (f *Fabric) stepWhileBusy(most int) (busy int) {
+	for busy < most && !f.stepping && !f.runner.closed && f.step() {
+		busy++
+	}
+	return busy
+}
+
+func (f *Fabric) paused() bool { return f.Paused != nil && f.Paused() }
 
 // NoteActivity says that a program is at work, so that a doorbell may well follow.
 func (f *Fabric) NoteActivity() { f.runner.wakePending = true }

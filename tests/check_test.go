@@ -129,6 +129,7 @@ func TestVerdict(t *testing.T) {
 		{"--fail-on key_out_of_range", "ignores_a_failure", exitFinding, "for: key_out_of_range (1)"},
 		{"--fail-on failures --allow key_out_of_range", "ignores_a_failure", 0, ""},
 		{"--fail-on leaks", "ok_munmap", exitFinding, "memory region (3)"},
+		{"--fail-on leaks", "ok_munmap", exitFinding, "memory region (1)"}, // its other context
 		{"--fail-on leaks,failures,unfired --fault duplicate", "ok_tidy", 0, ""},
 		{"--fail-on unfired --fault drop,qp=0x999", "ok_tidy", exitFinding, "for: unfired (1)"},
 		{"--fail-on leeks", "ok_tidy", 125, `"leeks" is not failures, unfired, leaks or a reason`},

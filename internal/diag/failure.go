@@ -27,6 +27,11 @@ type Reason struct {
 	Routine bool
 }
 
+// ErrLeaked is routine, since Linux frees what a process leaves, and many programs count on that.
+var ErrLeaked = &Reason{
+	Name: "objects_leaked", Routine: true, Fix: "destroy each object before the device is closed",
+}
+
 func (r *Reason) Error() string { return r.Name }
 
 // Because returns a failure of this kind. The sentence is formatted only if

@@ -92,6 +92,14 @@ func TestPrinterFoldsRepeats(t *testing.T) {
 	})
 }
 
+func TestLeaksFoldOnlyIfTheirCountsAgree(t *testing.T) {
+	var f Folder
+	shown := func(regions int) bool {
+		return f.Add(failureRecord(&diag.Event{PID: 7, Failure: diag.ErrLeaked.Because("regions (%d)", regions)}))
+	}
+	assert.Equal(t, []bool{true, true, false}, []bool{shown(1), shown(3), shown(1)})
+}
+
 // during returns what a reader gets that does not read until act has ended.
 func during(t *testing.T, options Options, act func(*fabric.Fabric)) []*Record {
 	h, err := host.Start(host.Config{Config: ibcore.Config{Virtual: true}})

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/rxed/rxed/internal/diag"
 )
 
 const (
@@ -51,7 +53,11 @@ type Summary struct {
 // Key returns what repeats of a failure have in common.
 func (r *Record) Key() string {
 	words := strings.Fields(r.What + " " + r.Why)
-	words = slices.DeleteFunc(words, func(w string) bool { return strings.ContainsAny(w, "0123456789") })
+	// A leak's counts are all that it says. And the contexts of a process that exits close
+	// in any order, so chance would choose the one that is shown.
+	if r.Reason != diag.ErrLeaked.Name {
+		words = slices.DeleteFunc(words, func(w string) bool { return strings.ContainsAny(w, "0123456789") })
+	}
 	return strings.Join(append(words, r.Kind, r.Outcome, r.Reason), " ")
 }
 

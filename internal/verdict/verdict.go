@@ -11,7 +11,6 @@ import (
 
 	"github.com/rxed/rxed/internal/diag"
 	"github.com/rxed/rxed/internal/explain"
-	"github.com/rxed/rxed/internal/kernel/ibcore"
 )
 
 // ExitStatus is that of a run that fails so. ThreadSanitizer has the same.
@@ -42,7 +41,7 @@ func (l *List) Set(text string) error {
 				word, Failures, Unfired, Leaks)
 		}
 		if name == Leaks {
-			name = ibcore.ErrLeaked.Name
+			name = diag.ErrLeaked.Name
 		}
 		*l = append(*l, name)
 	}

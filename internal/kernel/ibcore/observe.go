@@ -10,11 +10,6 @@ import (
 	"github.com/rxed/rxed/internal/diag"
 )
 
-// ErrLeaked is routine, since Linux frees what a process leaves, and many programs count on that.
-var ErrLeaked = &diag.Reason{
-	Name: "objects_leaked", Routine: true, Fix: "destroy each object before the device is closed",
-}
-
 // An Observer sees what programs ask of the kernel. Package check is one.
 type Observer interface {
 	// Calling precedes each verb.
@@ -84,7 +79,7 @@ func (c *Context) reportLeaks(objects iter.Seq[Object]) {
 	}
 	c.Device.core.Publish(diag.Event{
 		Kind: diag.Warning, Device: c.Device.Name, PID: c.PID, What: "objects were leaked",
-		Failure: ErrLeaked.Because("the context closed, and still had: %s", strings.Join(list, ", ")),
+		Failure: diag.ErrLeaked.Because("the context closed, and still had: %s", strings.Join(list, ", ")),
 	})
 }
 

@@ -126,10 +126,11 @@ func TestMessageRate(t *testing.T) {
 }
 
 func TestLatency(t *testing.T) {
-	h := harness.NewHost(t)
+	h, relay := harness.NewHost(t), harness.Compile(t, "testdata/relay.c")
 	compareVersions(t, "µs",
 		gauge{"`ib_write_lat -s 8`", onOneDevice(t, h, perftestTypical, "ib_write_lat", "-s", "8")},
-		gauge{"`tag_lat` over TCP", overTCP(t, h, "tag_lat", 8, 20000, ucxTypical, 1)})
+		gauge{"`tag_lat` over TCP", overTCP(t, h, "tag_lat", 8, 20000, ucxTypical, 1)},
+		gauge{"a bare relay", func() float64 { return column(t, h.Run(relay), 0) }})
 	compareVersions(t, "µs",
 		gauge{"`ib_read_lat -s 8`", onOneDevice(t, h, perftestTypical, "ib_read_lat", "-s", "8")},
 		gauge{"a TCP round trip", overTCP(t, h, "tag_lat", 8, 20000, ucxTypical, 2)})

@@ -76,8 +76,9 @@ func (p *Process) run(spans []Span, write bool) (int, error) {
 	for pieces := p.pieces; len(pieces) > 0; {
 		// A short range is quicker through the file if it is the only one, or if the PID
 		// would otherwise have to be checked.
-		if p.vm.pid != 0 && (pieces[0].len() > pageSize || len(pieces) > 1 && time.Since(epoch) < p.vm.trustedUntil) {
-			if n := p.runVectored(spans, pieces, write); n > 0 {
+		now := time.Since(epoch)
+		if p.vm.pid != 0 && (pieces[0].len() > pageSize || len(pieces) > 1 && now < p.vm.trustedUntil) {
+			if n := p.runVectored(spans, pieces, write, now); n > 0 {
 				pieces = pieces[n:]
 				continue
 			}
@@ -85,11 +86,10 @@ func (p *Process) run(spans []Span, write bool) (int, error) {
 		// The file also settles whatever the other way could not do: it writes
 		// to pages that were made read-only after they were registered, as DMA
 		// does, and it tells a fault from an exit.
-		began := time.Since(epoch)
 		if done, err := p.runFile(spans, &pieces[0], write); err != nil {
 			return done, err
 		}
-		p.vm.trustedUntil = began + trustPID
+		p.vm.trustedUntil = now + trustPID
 		pieces = pieces[1:]
 	}
 	return len(spans), nil
@@ -152,9 +152,9 @@ type vectored struct {
 }
 
 // runVectored moves a prefix of pieces in one system call and returns its length.
-func (p *Process) runVectored(spans []Span, pieces []piece, write bool) int {
+func (p *Process) runVectored(spans []Span, pieces []piece, write bool, now time.Duration) int {
 	vm := &p.vm
-	if now := time.Since(epoch); now >= vm.trustedUntil {
+	if now >= vm.trustedUntil {
 		var probe [1]byte
 		if p.CopyIn(pieces[0].addr, probe[:]) != nil {
 			return 0

@@ -84,25 +84,25 @@ func TestOnlyPacketsThatLeftBlankEscapeTheCheck(t *testing.T) {
 	wrong := r.packet.Append(nil)
 	wrong[len(wrong)-1] ^= 1
 	r.queue(1)
-	r.step()
+	r.step(false)
 	r.spy.Link.Send([][]byte{wrong}) // as one that a fault rule had held back would come
-	r.step()
+	r.step(false)
 	assert.EqualValues(t, 1, r.card.Counters[diag.RcvPackets])
 	assert.EqualValues(t, 1, r.card.Counters[diag.ICRCErrors])
 
 	blank := bytes.Clone(wrong)
 	clear(blank[len(blank)-roce.ICRCLen:])
 	r.spy.Link.Send([][]byte{blank})
-	r.step()
+	r.step(false)
 	assert.EqualValues(t, 2, r.card.Counters[diag.ICRCErrors])
 }
 
 func TestATraceThatStartsMidwaySeesTheICRC(t *testing.T) {
 	r := newICRCRig(t, -1)
 	r.queue(1)
-	r.step()
+	r.step(false)
 	r.Traces.Subscribe(func(diag.Trace) {})
-	r.step()
+	r.step(false)
 	require.Len(t, r.arrived, 1)
 	assert.True(t, roce.Verify(r.arrived[0]))
 }

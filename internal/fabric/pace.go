@@ -25,6 +25,10 @@ const (
 	eagerFor = 250 * time.Millisecond
 	eagerNap = 100 * time.Microsecond
 
+	// A program that has had no news since it posted is most likely waiting for some. If that
+	// is to come from another host, its packet will end the nap.
+	awaitingNap = 200 * time.Microsecond
+
 	// congestedNap is the wait before packets are offered to a full link again.
 	congestedNap = 50 * time.Microsecond
 
@@ -35,16 +39,22 @@ const (
 
 // pace is what decides when the runner next looks for work.
 type pace struct {
-	lastBusy    time.Duration
-	lastRung    time.Duration // when a doorbell last rang, or a verb was called
-	eagerUntil  time.Duration
-	asleepUntil time.Duration // 0 while it is awake
+	lastBusy      time.Duration
+	lastRung      time.Duration // when a doorbell last rang, or a verb was called
+	commitsAtRing uint64        // the DMA engine's count at the last doorbell
+	eagerUntil    time.Duration
+	asleepUntil   time.Duration // 0 while it is awake
 	// wakePending says that a program is active, or that the runner sleeps to let
 	// a verb have the lock. The next Unlock must wake the runner.
 	wakePending bool
 
 	spinner spinner
 	yielder yielder
+	acks    ackDelay
+}
+
+func (p *pace) noteDoorbell(now time.Duration, commits uint64) {
+	p.lastRung, p.commitsAtRing, p.eagerUntil, p.acks.answered = now, commits, 0, true
 }
 
 // napAt returns how long a doorbell may go unseen. A program often answers a peer's message
@@ -80,11 +90,14 @@ func (f *Fabric) planNap(busy bool) time.Duration {
 		return 0
 	case f.congested():
 		until = now + congestedNap
-	case !slices.ContainsFunc(f.cards, (*nic.Card).HasDoorbells): // only a packet, a timer or a verb brings work
+	case !slices.ContainsFunc(f.cards, (*nic.Card).HasDoorbells) && !r.acks.holding():
+		// Only a packet, a timer or a verb brings work.
 	case f.Clients() > runtime.NumCPU() && r.yielder.mayYield(now, idle):
 		return justYield
 	case r.spinner.goOn(idle):
 		return 0
+	case f.AwaitsOutside() && f.DMA.Commits() == r.commitsAtRing && !r.acks.holding():
+		until = now + max(r.napAt(now), awaitingNap)
 	default:
 		until = now + r.napAt(now)
 	}

@@ -72,3 +72,17 @@ func TestProgramsThatKeepTheCoreCostTheCardLittle(t *testing.T) {
 		assert.Less(t, lost, span/25, slice)
 	}
 }
+
+func TestAcksWaitOnlyWhileProgramsAnswer(t *testing.T) {
+	var p pace
+	assert.False(t, p.acks.holds(1, true), "no program has posted")
+
+	p.noteDoorbell(2, 0)
+	assert.True(t, p.acks.holds(3, true))
+	assert.False(t, p.acks.holds(4, false), "the answer has come")
+
+	assert.True(t, p.acks.holds(5, true))
+	assert.True(t, p.acks.holds(4+longestAckDelay, true), "more ACKs do not start the wait afresh")
+	assert.False(t, p.acks.holds(5+longestAckDelay, true))
+	assert.False(t, p.acks.holds(time.Second, true), "the last wait was in vain")
+}

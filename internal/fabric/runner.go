@@ -87,7 +87,7 @@ func (f *Fabric) run() {
 			continue
 		}
 		f.tick()
-		nap := f.planNap(f.step())
+		nap := f.planNap(f.step(true))
 		now := f.Timers.Now()
 		f.mu.Unlock()
 		r.sleeper.tendRuntime(now, nap)

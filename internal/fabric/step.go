@@ -3,14 +3,18 @@ package fabric
 // step does a bounded amount of all that the cards do: receive, look for new work, time
 // out, send. It reports whether it found anything to do. Its time has no bound, since an
 // access to a program's memory may wait for a page fault.
-func (f *Fabric) step() (busy bool) {
+//
+// Only a caller that will soon step again may let ACKs wait.
+func (f *Fabric) step(acksMayWait bool) (busy bool) {
 	f.stepping = true
 	f.Commit()
 	busy = f.receive()
 	busy = f.pollDoorbells() || busy
 	busy = f.fireTimers() || busy
 	f.Transmit()
-	busy = f.send() || busy
+	if !f.runner.acks.holds(f.Timers.Now(), acksMayWait && f.Out.HasOnlyOutsideAcks()) {
+		busy = f.send() || busy
+	}
 	f.Commit()
 	f.noteCounters()
 	f.stepping = false
@@ -18,14 +22,14 @@ func (f *Fabric) step() (busy bool) {
 }
 
 // congested reports whether the link has left packets in the outbox.
-func (f *Fabric) congested() bool { return len(f.Out.Packets()) > 0 }
+func (f *Fabric) congested() bool { return len(f.Out.Packets()) > 0 && !f.runner.acks.holding() }
 
 func (f *Fabric) pollDoorbells() (rung bool) {
 	for _, c := range f.cards {
 		rung = c.PollDoorbells() || rung
 	}
 	if rung {
-		f.runner.lastRung, f.runner.eagerUntil = f.Timers.Now(), 0
+		f.runner.noteDoorbell(f.Timers.Now(), f.DMA.Commits())
 	}
 	return rung
 }
@@ -66,7 +70,7 @@ func (f *Fabric) Work() {
 
 // stepWhileBusy takes up to most steps on the caller's thread, and returns how many found work.
 func (f *Fabric) stepWhileBusy(most int) (busy int) {
-	for busy < most && !f.stepping && !f.runner.closed && f.step() {
+	for busy < most && !f.stepping && !f.runner.closed && f.step(false) {
 		busy++
 	}
 	return busy

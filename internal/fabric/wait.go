@@ -61,7 +61,7 @@ func isClosed(c <-chan struct{}) bool {
 // advance takes one step, or else moves a virtual clock to its next timer. It
 // reports false if nothing will ever happen again.
 func (f *Fabric) advance() bool {
-	if f.step() {
+	if f.step(false) {
 		return true
 	}
 	due, ok := f.Timers.Next()

@@ -20,6 +20,7 @@ type Engine struct {
 	reads, writes mem.Batch
 	urgent        mem.Batch // reads that cannot wait for Fill
 	writers       []writer
+	commits       uint64
 
 	// Scratch space.
 	extents           []mkey.Extent
@@ -192,8 +193,12 @@ func (e *Engine) Keep(data []byte) []byte { return e.writes.Keep(data) }
 // Dirty reports whether any write is queued.
 func (e *Engine) Dirty() bool { return e.writes.Len() > 0 }
 
+// Commits returns how often Commit has run.
+func (e *Engine) Commits() uint64 { return e.commits }
+
 // Commit makes the queued writes, in order.
 func (e *Engine) Commit() {
+	e.commits++
 	e.writes.Write(e.reportLost)
 	clear(e.writers)
 	e.writers = e.writers[:0]

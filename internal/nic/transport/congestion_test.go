@@ -140,6 +140,25 @@ func TestTheWindowSurvivesLossAndDeadPeers(t *testing.T) {
 		assert.Equal(t, make([]cq.Status, live*each), statuses[:live*each], "seed %d", seed)
 		host := b.hosts[1].hosts[gidOf(0)]
 		assert.Zero(t, host.inFlight+host.waiting.Len(), "seed %d", seed)
+		assert.False(t, b.hosts[1].AwaitsOutside(), "seed %d", seed)
+	}
+}
+
+func TestTheOutboxKnowsWhenItHasOnlyAcksForOtherHosts(t *testing.T) {
+	for _, window := range []int{0, socketWindow} {
+		h, outside := newTestHost(t, 1, window), window > 0
+		q := h.newQP(qp.RC, 0, gidOf(0))
+		q.postRecv(8)
+		h.receive(q.packetOf(data(roce.SendOnly, 0, 8)))
+		h.Transmit()
+		require.Len(t, h.Out.Packets(), 1)
+		assert.Equal(t, outside, h.Out.HasOnlyOutsideAcks())
+		assert.False(t, h.AwaitsOutside())
+
+		q.post(h.request(mlx5.OpWrite, 8))
+		h.Transmit()
+		assert.False(t, h.Out.HasOnlyOutsideAcks())
+		assert.Equal(t, outside, h.AwaitsOutside())
 	}
 }
 

@@ -47,14 +47,15 @@ type Engine struct {
 	// QPObserver, if set, sees what the QPs do.
 	QPObserver Observer
 
-	network     Network
-	scheduler   scheduler
-	acking      []*Responder // those with an ACK or a NAK to send
-	round       uint64       // counts the calls of Transmit
-	hosts       map[roce.GID]*remoteHost
-	flushPolls  [flushTiers]flushTier
-	afterCommit []func()
-	lastCookie  uint32 // of a DCI's connection
+	network         Network
+	scheduler       scheduler
+	acking          []*Responder // those with an ACK or a NAK to send
+	round           uint64       // counts the calls of Transmit
+	hosts           map[roce.GID]*remoteHost
+	inFlightOutside int // the sum over hosts
+	flushPolls      [flushTiers]flushTier
+	afterCommit     []func()
+	lastCookie      uint32 // of a DCI's connection
 
 	// Scratch space, so that a packet costs no allocation.
 	spareWQE *sendWQE

@@ -24,9 +24,10 @@ const (
 type Outbox struct {
 	dma *dma.Engine
 
-	packets [][]byte // sealed
-	taken   int      // how many of them the link has taken
-	buf     []byte
+	packets     [][]byte // sealed
+	taken       int      // how many of them the link has taken
+	outsideAcks int      // how many of them are ACKs or NAKs for other hosts
+	buf         []byte
 	// The previous buffer. The loopback link does not copy, so its next Recv returns slices of it.
 	previous []byte
 
@@ -62,9 +63,14 @@ func (o *Outbox) Rollback(m Mark) {
 // Packets returns those that the link has not taken.
 func (o *Outbox) Packets() [][]byte { return o.packets[o.taken:] }
 
+// HasOnlyOutsideAcks reports whether all that waits is acknowledgements for other hosts.
+func (o *Outbox) HasOnlyOutsideAcks() bool {
+	return o.outsideAcks > 0 && o.outsideAcks == len(o.packets)
+}
+
 // Taken forgets the first n of Packets. The link is read between any two calls.
 func (o *Outbox) Taken(n int) {
-	o.taken += n
+	o.taken, o.outsideAcks = o.taken+n, 0
 	if o.taken == len(o.packets) {
 		o.packets, o.taken, o.burstAt = o.packets[:0], 0, 0
 		o.buf, o.previous = o.previous[:0], o.buf

@@ -234,4 +234,7 @@ func (r *Responder) sendAck(out *Outbox) {
 	p.AETH = roce.AETH{Syndrome: r.ack, MSN: r.msn}
 	out.draft(p, 0)
 	r.qp.seal()
+	if r.path.Outside && !r.qp.port.Down {
+		out.outsideAcks++
+	}
 }

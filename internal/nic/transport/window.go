@@ -58,6 +58,14 @@ func (e *Engine) remoteHost(gid roce.GID) *remoteHost {
 	return h
 }
 
+func (h *remoteHost) charge(bytes int) {
+	h.inFlight += bytes
+	h.engine.inFlightOutside += bytes
+}
+
+// AwaitsOutside reports whether another host owes an answer.
+func (e *Engine) AwaitsOutside() bool { return e.inFlightOutside > 0 }
+
 // measure takes the round trip of a packet that was sent once, at a time. acked bytes
 // were in flight with it.
 func (h *remoteHost) measure(sentAt time.Duration, acked int) {
@@ -187,7 +195,7 @@ func (r *Requester) settleWindow() {
 	if r.probing {
 		charge = 0
 	}
-	h.inFlight += charge - r.charged
+	h.charge(charge - r.charged)
 	r.charged = charge
 	if charge == 0 && r.inLine == nil && !r.timing {
 		r.host = nil
@@ -221,7 +229,7 @@ func (r *Requester) noteLoss(timedOut bool) {
 func (r *Requester) leaveWindow() {
 	if h := r.host; h != nil {
 		r.leaveLine()
-		h.inFlight -= r.charged
+		h.charge(-r.charged)
 		r.host, r.charged, r.timing = nil, 0, false
 		h.wake()
 	}

@@ -3,12 +3,9 @@
 package soak
 
 import (
-	"encoding/json"
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"syscall"
 	"testing"
 	"time"
@@ -83,8 +80,7 @@ func (v victim) meetFate(t *testing.T, h *harness.Host, workers string) {
 	}
 	for _, signal := range v.fate.signals {
 		require.NoError(t, syscall.Kill(target, signal))
-		before := progress(t, h)
-		h.Until("the bystander's traffic to go on", func() bool { return progress(t, h) > before+1 })
+		awaitProgress(t, h)
 	}
 
 	want := 128 + int(syscall.SIGKILL)
@@ -100,75 +96,27 @@ func (v victim) meetFate(t *testing.T, h *harness.Host, workers string) {
 	}
 }
 
-// progress returns how many messages the bystander has checked.
-func progress(t *testing.T, h *harness.Host) int64 {
-	info, err := os.Stat(filepath.Join(h.Dir, "progress"))
-	require.NoError(t, err)
-	return info.Size()
-}
-
-// held counts the objects on the daemon's device.
-func held(t *testing.T, h *harness.Host) int {
-	var status struct {
-		Devices []struct{ Clients, QPs, CQs, MRs, Keys, Listeners []struct{} }
-	}
-	result := h.Probe("rxed", "status", "--json")
-	require.NoError(t, json.Unmarshal([]byte(result.Stdout), &status), result.Stderr)
-	d := status.Devices[0]
-	return len(d.Clients) + len(d.QPs) + len(d.CQs) + len(d.MRs) + len(d.Keys) + len(d.Listeners)
-}
-
 func TestKilledClients(t *testing.T) {
 	harness.NeedUserNamespaces(t)
-	workers := harness.Compile(t, "testdata/workers.c")
+	workers := harness.Compile(t, workersSource)
 	h := harness.NewHost(t)
 	daemon := h.Start("rxed", "serve", "--metrics", metricsAddr)
 	daemon.UntilOutput("msg=serving")
-	cold := measure(t, h)
-
-	// The first clients make the daemon allocate buffers that it keeps.
-	h.Run("rxed", "run", "--attach", "--", workers, "warms_up")
-	for _, work := range works {
-		client := h.Start("rxed", "run", "--attach", "--", workers, work)
-		client.UntilOutput("working")
-		client.Signal(syscall.SIGTERM)
-		client.Succeed()
-	}
-	before := settle(t, h, cold)
-
-	session := h.Session("--attach")
-	bystander := session.Start(workers, "stands_by")
-	bystander.UntilOutput("working")
 	count := newTally(t, "clients killed or stopped")
-	count.repeat(0, *victims, *atOnce, func(number int) {
-		v := chooseVictim(number)
-		labels := []string{v.work, v.fate.name, v.phase.name}
-		count.round(t, number, labels, func(t *testing.T) { v.meetFate(t, h.For(t), workers) })
-	})
-	bystander.Signal(syscall.SIGTERM)
-	bystander.Succeed()
-	session.Close()
 
-	after := settle(t, h, cold)
-	fmt.Printf("The bystander checked %d messages.\n", progress(t, h))
-	fmt.Printf("The daemon before: %v\nThe daemon after:  %v\n", before, after)
-	assert.LessOrEqual(t, after.heap, before.heap+heapAllowance, "the live heap")
-
-	daemon.Signal(syscall.SIGTERM)
-	daemon.Succeed()
-}
-
-// settle waits for the daemon to hold no more than it did before its first client.
-func settle(t *testing.T, h *harness.Host, cold usage) (now usage) {
-	defer func() {
-		if t.Failed() {
-			t.Logf("the daemon began with %v, and has %v", cold, now)
+	warmUp := func() {
+		for _, work := range works {
+			client := h.Start("rxed", "run", "--attach", "--", workers, work)
+			client.UntilOutput("working")
+			client.Signal(syscall.SIGTERM)
+			client.Succeed()
 		}
-	}()
-	h.Until("the device to be unused", func() bool { return held(t, h) == 0 })
-	h.Until("the daemon's descriptors and goroutines to end", func() bool {
-		now = measure(t, h)
-		return now.descriptors <= cold.descriptors && now.goroutines <= cold.goroutines+scrapeJitter
+	}
+	soakDaemon(t, h, daemon, warmUp, func() {
+		count.repeat(0, *victims, *atOnce, func(number int) {
+			v := chooseVictim(number)
+			labels := []string{v.work, v.fate.name, v.phase.name}
+			count.round(t, number, labels, func(t *testing.T) { v.meetFate(t, h.For(t), workers) })
+		})
 	})
-	return now
 }

@@ -20,6 +20,7 @@ var (
 	runs     = flag.Int("runs", 2000, "how many times to run a stock client and its server")
 	crowd    = flag.Int("crowd", 16, "how many of `rxed run` to have at once")
 	victims  = flag.Int("victims", 1000, "how many clients to kill or stop")
+	guests   = flag.Int("guests", 40, "how many virtual machines to boot and end; scripts/guest --setup fetches them")
 	fullRate = flag.Int("full-rate", 60, "how many times to send a million small messages")
 	failures = flag.Int("failures", 100, "how many times to make hundreds of QPs fail at once")
 	atOnce   = flag.Int("at-once", 4, "how many runs, or clients, are under way together")

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -107,6 +108,16 @@ func (vm *VM) Kill() {
 		_ = vm.cmd.Process.Signal(syscall.SIGKILL) // it may have failed already
 		_ = vm.cmd.Wait()
 	}
+}
+
+// Signal sends a signal to QEMU, which is the only child of scripts/vm.
+func (vm *VM) Signal(signal syscall.Signal) {
+	vm.t.Helper()
+	child, err := os.ReadFile(fmt.Sprintf("/proc/%[1]d/task/%[1]d/children", vm.cmd.Process.Pid))
+	require.NoError(vm.t, err)
+	pid, err := strconv.Atoi(strings.TrimSpace(string(child)))
+	require.NoError(vm.t, err)
+	require.NoError(vm.t, syscall.Kill(pid, signal))
 }
 
 // For returns the same VM for use by a subtest.

@@ -21,10 +21,10 @@ const maxNetlinkRequest = 16 << 10
 
 // A netlinkSender is our own socket.
 type netlinkSender struct {
-	open    sync.Once
-	fd      int
-	address *unix.SockaddrNetlink
-	err     error
+	open sync.Once
+	fd   int
+	port uint32
+	err  error
 
 	// behind holds the port IDs of sockets that have yet to read a long reply.
 	behind sync.Map
@@ -51,9 +51,14 @@ func (n *netlinkSender) start() (err error) {
 	if err != nil {
 		return err
 	}
-	n.address = name.(*unix.SockaddrNetlink)
+	n.port = name.(*unix.SockaddrNetlink).Pid
 	// A connected socket takes messages only from its peer, so this one takes none.
-	return unix.Connect(n.fd, n.address)
+	return n.connect(n.fd)
+}
+
+// connect makes an address for each call, since package unix writes to it.
+func (n *netlinkSender) connect(fd int) error {
+	return unix.Connect(fd, &unix.SockaddrNetlink{Pid: n.port})
 }
 
 // newSocket returns a socket for a program, to which only we can send.
@@ -84,7 +89,7 @@ func (n *netlinkSender) prepare(fd int) error {
 	if err := unix.Bind(fd, &unix.SockaddrNetlink{Pid: uint32(st.Ino)}); err != nil {
 		return err
 	}
-	return errors.Join(unix.Connect(fd, n.address), unix.Fchmod(fd, st.Mode|netlinkMark))
+	return errors.Join(n.connect(fd), unix.Fchmod(fd, st.Mode|netlinkMark))
 }
 
 // deliver sends at once as much as the socket takes, as Linux does, and the rest as the program reads.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -18,7 +19,10 @@ const module = "github.com/rxed/rxed"
 // systemPath is where the programs of a Host are looked for, after those built here.
 const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-var prefix = flag.String("prefix", "", "take programs and libraries from this `DIR` before the system's")
+var (
+	prefix = flag.String("prefix", "", "take programs and libraries from this `DIR` before the system's")
+	raced  = flag.Bool("raced", false, "build rxed with the race detector")
+)
 
 // builds maps a program's name to the function that builds it once.
 var builds sync.Map
@@ -29,6 +33,9 @@ func binDir() string { return filepath.Join(workDir, "bin") }
 // also on the PATH of every Shell.
 func Rxed(t testing.TB) string {
 	t.Helper()
+	if *raced {
+		return build(t, "rxed", "go", "build", "-race", module+"/cmd/rxed")
+	}
 	return BuildGo(t, module+"/cmd/rxed")
 }
 
@@ -58,7 +65,9 @@ func build(t testing.TB, name, tool, mode string, args ...string) string {
 	path := filepath.Join(binDir(), name)
 	once, _ := builds.LoadOrStore(name, sync.OnceValue(func() error {
 		cmd := exec.Command(tool, append([]string{mode, "-o", path}, args...)...)
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if !slices.Contains(args, "-race") { // the detector is written in C++
+			cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+		}
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return fmt.Errorf("%v: %w\n%s", cmd, err, out)
 		}

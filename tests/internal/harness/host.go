@@ -91,6 +91,9 @@ func (h *Host) Command(argv ...string) *exec.Cmd {
 	cmd.Env = []string{
 		"PATH=" + searchPath(), "LC_ALL=C", "HOME=" + h.Dir, "TMPDIR=" + h.Dir, "XDG_RUNTIME_DIR=" + h.Dir,
 	}
+	if *raced {
+		cmd.Env = append(cmd.Env, "GORACE=halt_on_error=1 atexit_sleep_ms=0")
+	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if os.Geteuid() == 0 {
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}

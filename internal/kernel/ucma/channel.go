@@ -19,6 +19,7 @@ type channel struct {
 	ids    map[uint32]*cmID
 	groups map[uint32]*group
 	events list.List // of *event
+	polling
 
 	changed  chan struct{} // if anybody waits, it is closed by the next event
 	released chan struct{}
@@ -75,6 +76,14 @@ func (c *channel) post(e *event) {
 	if e.group != nil {
 		e.group.unread = element
 	}
+	if !c.withholds(e) {
+		c.announce()
+	}
+}
+
+// announce lets the program know that events wait.
+func (c *channel) announce() {
+	c.stopWithholding()
 	c.pipe.signal()
 	c.wake()
 }
@@ -99,6 +108,7 @@ func (c *channel) take(element *list.Element) *event {
 		e.group.unread = nil
 	}
 	if c.events.Len() == 0 {
+		c.stopWithholding()
 		c.pipe.drain()
 	}
 	return e
@@ -141,6 +151,7 @@ func (c *channel) release() {
 	}
 	c.ids, c.groups = nil, nil
 	c.events.Init()
+	c.stopWithholding()
 	delete(c.channels, c.pipe.id)
 	c.pipe.stop()
 	close(c.released)

@@ -9,11 +9,13 @@ import (
 )
 
 func getEvent(r *request, cmd *abi.CMGetEventCmd) error {
-	for r.events.Len() == 0 {
+	for r.events.Len() == 0 || r.withheld != nil {
 		if err := r.await(); err != nil {
+			r.noteCall(err)
 			return err
 		}
 	}
+	r.noteCall(nil)
 	return r.core.Execute(r.call(), func() error {
 		first := r.events.Front()
 		e := first.Value.(*event)
@@ -46,6 +48,9 @@ func (r *request) await() error {
 		r.changed = make(chan struct{})
 	}
 	changed := r.changed
+	if r.withheld != nil {
+		r.announce()
+	}
 	r.core.Unlock()
 	defer r.core.Lock()
 	if nonblocking, _ := r.proc.Nonblocking(r.fd); nonblocking {

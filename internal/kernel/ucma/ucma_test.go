@@ -6,6 +6,7 @@ import (
 	"os"
 	"syscall"
 	"testing"
+	"time"
 	"unsafe"
 
 	"github.com/stretchr/testify/assert"
@@ -241,6 +242,43 @@ func TestOnlyEventsThatWereReadAreCounted(t *testing.T) {
 	assert.False(t, next.readable())
 	assert.EqualValues(t, 1,
 		codec.Decode[uint32](next.do(abi.CMDestroyID, abi.CMDestroyIDCmd{Response: p.response(), ID: id})))
+}
+
+func TestAProgramThatPollsHearsOfADisconnectionFromItsNextCall(t *testing.T) {
+	for name, c := range map[string]struct {
+		polls    int
+		withheld bool
+		then     func(*file)
+	}{
+		"it seldom polls": {pollsInVain - 1, false, func(*file) {}},
+		"it polls again":  {pollsInVain, true, (*file).pollInVain},
+		"it sleeps on the descriptor": {pollsInVain, true, func(f *file) {
+			require.NoError(t, f.host.Sleep(t.Context(), longestWithheld+1))
+		}},
+	} {
+		f := newProgram(t).open()
+		_, client, server := f.requested()
+		f.do(abi.CMAccept, abi.CMAcceptCmd{UID: 2, ID: server, ConnParam: abi.CMConnParam{QPNum: 0x78, Valid: true}})
+		f.expect(cma.ConnectResponse)
+		f.do(abi.CMAccept, abi.CMAcceptCmd{ID: client})
+		f.expect(cma.Established)
+
+		require.NoError(t, unix.SetNonblock(f.fd(), true))
+		for range c.polls {
+			f.pollInVain()
+		}
+		f.do(abi.CMDisconnect, client)
+		require.NoError(t, f.host.Sleep(t.Context(), time.Millisecond))
+		assert.Equal(t, !c.withheld, f.readable(), name)
+		c.then(f)
+		assert.True(t, f.readable(), name)
+		assert.Equal(t, server, f.expect(cma.Disconnected).ID, name)
+	}
+}
+
+func (f *file) pollInVain() {
+	f.t.Helper()
+	require.Equal(f.t, syscall.EAGAIN, f.try(abi.CMGetEvent, abi.CMGetEventCmd{Response: f.response()}))
 }
 
 func TestWaitOutlastsTheDescriptorButNotTheDevice(t *testing.T) {

@@ -68,7 +68,6 @@ type queuePair struct {
 	reads        []read
 	orphan       *orphan
 	unrung       unrung
-	polled       bool // its doorbell has been looked at since it left RESET
 	suspect      bool // a doorbell has rung since its process ended
 }
 

@@ -60,7 +60,7 @@ func (c *Checker) checkUnrung(q *queuePair) {
 
 func (c observer) Rung(card *transport.QP, ctrl mlx5.Ctrl) {
 	q := c.qps[card]
-	if q == nil || !q.polled { // the doorbell may have rung before a reset
+	if q == nil || !q.Polled {
 		return
 	}
 	if q.Attr.State == qp.Error && q.Cause.Reason == dma.ErrProcessGone {

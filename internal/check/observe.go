@@ -84,9 +84,6 @@ func (c *Checker) addQP(card *transport.QP) {
 		q.recvCQ.feed(q.receiver, +1)
 	}
 	c.qps[card] = q
-	if q.Polled {
-		c.core.Timers.After(0, func() { q.polled = true }) // a step polls, and then fires timers
-	}
 	c.startScans(p)
 }
 

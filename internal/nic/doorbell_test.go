@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rxed/rxed/internal/diag"
+	"github.com/rxed/rxed/internal/nic/transport"
 	"github.com/rxed/rxed/mlx5"
 	"github.com/rxed/rxed/qp"
 	"github.com/rxed/rxed/roce"
@@ -123,4 +124,28 @@ func TestTheArmingDoorbellRaisesACompletionEvent(t *testing.T) {
 	page[ArmOffset] = 1
 	assert.True(t, b.PollDoorbells())
 	assert.Equal(t, []Event{{diag.Completion, cq.Number}}, b.takeEvents())
+}
+
+// ringObserver notes the state of each QP for which a doorbell rings.
+type ringObserver struct {
+	transport.Observer
+	states []qp.State
+}
+
+func (*ringObserver) Moving(*transport.QP, qp.State)      {}
+func (o *ringObserver) Rung(q *transport.QP, _ mlx5.Ctrl) { o.states = append(o.states, q.Attr.State) }
+
+func TestAnObserverNeverTakesADoorbellFromBeforeAResetForANewOne(t *testing.T) {
+	b, observer := newBench(t), new(ringObserver)
+	b.engine.QPObserver = observer
+	uar, page := b.newUAR()
+	q, send := b.newSender(uar.BlueFlame(0))
+	ring := func() { copy(page[BlueFlameOffset:], send.buffer[:8]) }
+
+	ring()
+	require.NoError(t, q.Modify(qp.Reset, &qp.Attr{}, 0))
+	b.bringUp(q)
+	ring()
+	b.PollDoorbells()
+	assert.Equal(t, []qp.State{qp.Reset, qp.RTS}, observer.states)
 }

@@ -28,6 +28,9 @@ func (q *QP) Modify(to qp.State, attr *qp.Attr, mask qp.Mask) error {
 	if err := q.checkAttr(attr, mask); err != nil {
 		return err
 	}
+	if q.Attr.State == qp.Reset && q.card.engine.QPObserver != nil {
+		q.card.PollDoorbells() // or a doorbell from before the reset would pass for a new one
+	}
 	merged := merge(q.Attr, attr, mask)
 	merged.State = to
 	q.Apply(&merged, mask)

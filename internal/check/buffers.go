@@ -30,7 +30,6 @@ const (
 	longestInCQE = mlx5.CQESize
 
 	maxCopies = 64
-	maxHabits = 1024
 	// streamSample is how many requests of a stream there are to each one that is watched.
 	streamSample = 61
 	maxCopy      = 4 << 20
@@ -48,37 +47,6 @@ type sendBuffers struct {
 	// lastShort is the latest write to the process that may yet be on its way in a CQE.
 	lastShort span
 	habits    map[span]*habit
-}
-
-// A habit is how a buffer has been used. Benchmarks send the same bytes in many requests at
-// once, and then mark their last message by a word in that buffer, as ucx_perftest does. The
-// requests before it may carry the mark too, and they do not mind.
-type habit struct {
-	streamed int    // how often it was posted while other requests were outstanding
-	mark     []byte // the one change that has been excused
-}
-
-func (b *sendBuffers) habitOf(at span) *habit {
-	if b.habits[at] == nil {
-		if b.habits == nil || len(b.habits) == maxHabits {
-			b.habits = map[span]*habit{}
-		}
-		b.habits[at] = new(habit)
-	}
-	return b.habits[at]
-}
-
-// excuses reports whether a change from a byte on is such a mark.
-func (h *habit) excuses(was, now []byte, first int) bool {
-	const fewest = 3
-	rest := min(first+longestCounter, len(now))
-	if h.streamed < fewest || !bytes.Equal(was[rest:], now[rest:]) {
-		return false
-	}
-	if h.mark == nil {
-		h.mark = bytes.Clone(now[first:rest])
-	}
-	return bytes.Equal(h.mark, now[first:rest])
 }
 
 type bufferCopy struct {
@@ -126,10 +94,7 @@ func (c *Checker) watchBuffers(q *queuePair, w *mlx5.SendWQE) {
 		if w.Opcode.Fetches() || d.Inline != nil || d.Len <= longestCounter {
 			continue
 		}
-		h := b.habitOf(bufferOf(d).span)
-		if q.Progress().Sends > 0 {
-			h.streamed++
-		}
+		h := b.noteUse(q, bufferOf(d).span)
 		if q.isStreaming(c.now()) && q.fetched%streamSample != 0 || !b.hasRoom(c) {
 			continue
 		}
@@ -214,7 +179,7 @@ func (c *Checker) compareOne(b *bufferCopy) {
 	for now[first] == b.was[first] {
 		first++
 	}
-	if b.habit.excuses(b.was, now, first) {
+	if b.habit.excuses(b.q, b.was, now, first) {
 		return
 	}
 	c.report(b.q, "a send buffer was changed while the card owned it", errBufferChanged.Because(

@@ -61,14 +61,15 @@ type queuePair struct {
 	receiver *receiver
 	reported map[*diag.Reason]bool
 
-	fetched      int // how many send WQEs in all
-	signalled    int // how many of them have a CQE yet to come
-	streamsUntil time.Duration
-	tookRecv     bool
-	reads        []read
-	orphan       *orphan
-	unrung       unrung
-	suspect      bool // a doorbell has rung since its process ended
+	fetched         int // how many send WQEs in all
+	signalled       int // how many of them have a CQE yet to come
+	lastUnsignalled bool
+	streamsUntil    time.Duration
+	tookRecv        bool
+	reads           []read
+	orphan          *orphan
+	unrung          unrung
+	suspect         bool // a doorbell has rung since its process ended
 }
 
 // New returns a Checker that watches nobody yet.

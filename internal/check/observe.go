@@ -114,6 +114,7 @@ func (c observer) Fetched(card *transport.QP, w *mlx5.SendWQE) {
 		c.watchBuffers(q, w)
 	}
 	q.fetched++
+	q.lastUnsignalled = w.Flags&mlx5.CtrlSignaled == 0
 }
 
 func (c observer) TookRecv(card *transport.QP, from *transport.Receiver, index uint16, list []mlx5.Data) {

@@ -178,6 +178,28 @@ TWINS(streamed_buffer_changed, send_buffer_changed)
 	write_from(&a, sge, remote_of(&b, 0));
 }
 
+/* The card ends each request before the next is posted, but only the buggy one knows that. */
+TWINS(slow_stream_marked, send_buffer_changed)
+{
+	enum { STREAM = 4 };
+	PAIR();
+	struct ibv_sge sge = sge_of(&a, 0, 64);
+
+	a.buf[0] = 1;
+	for (int i = 0; i < STREAM; i++) {
+		POST(&a, IBV_WR_RDMA_WRITE, .sge = sge, .to = remote_of(&b, 0));
+		usleep(40 * 1000);
+		if (bug)
+			EXPECT_OK(a.scq, 0);
+	}
+	POST(&a, IBV_WR_RDMA_WRITE, .sge = sge, .to = remote_of(&b, PAGE), .unsignalled = true);
+	UNTIL(((volatile uint8_t *)b.buf)[PAGE]);
+	a.buf[0] = 2;
+	for (int i = 0; i < STREAM && !bug; i++)
+		EXPECT_OK(a.scq, 0);
+	write_from(&a, sge, remote_of(&b, 0));
+}
+
 CASE(ok_inline_buffer_reused)
 {
 	PAIR(.max_inline = 64);

@@ -57,7 +57,7 @@ func perftest(command string) program {
 // overDC runs UCX, which makes its queues and keys through DEVX.
 func overDC(options string) program {
 	const port = 13337
-	command := strings.Fields(fmt.Sprintf("ucx_perftest -d mlx5_0:1 -x dc_mlx5 -f -w 5 -n %d %s", iterations, options))
+	command := strings.Fields(fmt.Sprintf("ucx_perftest -d mlx5_0:1 -x dc_mlx5 -f -w 0 -n %d %s", iterations, options))
 	return program{"ucx_perftest " + options, func(t *testing.T, s *harness.Session) {
 		server := s.StartTCPServer(port, command...)
 		assert.Regexp(t, fmt.Sprintf(`(?m)^ +%d +\d`, iterations), s.Run(append(slices.Clip(command), "127.0.0.1")...))

@@ -20,13 +20,14 @@ var (
 
 const iterations = 50
 
-// ucxPerftest runs a server and a client, which must report all its iterations.
+// ucxPerftest runs a server and a client, which must report all its iterations. There is no
+// warm-up: its first round changes the buffer of a lone request in flight, which --check may see.
 func ucxPerftest(t *testing.T, s *harness.Session, env []string, options string) {
 	t.Helper()
 	const port = 13337
 	command := slices.Concat([]string{"env"}, env, []string{"ucx_perftest"}, strings.Fields(options))
 	server := s.StartTCPServer(port, command...)
-	client := s.Start(slices.Concat(command, []string{"-f", "-w", "5", "-n", strconv.Itoa(iterations), "127.0.0.1"})...)
+	client := s.Start(slices.Concat(command, []string{"-f", "-w", "0", "-n", strconv.Itoa(iterations), "127.0.0.1"})...)
 	assert.Regexp(t, fmt.Sprintf(`(?m)^ +%d +\d`, iterations), finish(t, client))
 	finish(t, server)
 }

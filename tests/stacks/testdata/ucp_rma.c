@@ -120,19 +120,30 @@ static void fences(void)
 	}
 }
 
+static ucp_ep_h endpoint(ucp_worker_h from, ucp_worker_h to)
+{
+	ucp_address_t *address;
+	ucp_ep_h made;
+	size_t len;
+
+	OK(ucp_worker_get_address(to, &address, &len));
+	OK(ucp_ep_create(from, &(ucp_ep_params_t){ .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, .address = address }, &made));
+	return made;
+}
+
 static void connect_workers(ucp_context_h context)
 {
 	ucp_mem_map_params_t memory = {
 		.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
 		.address = exposed, .length = SIZE,
 	};
-	ucp_address_t *address;
 	ucp_mem_h handle;
 	void *packed;
 	size_t len;
 
-	OK(ucp_worker_get_address(target, &address, &len));
-	OK(ucp_ep_create(origin, &(ucp_ep_params_t){ .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, .address = address }, &ep));
+	ep = endpoint(origin, target);
+	/* In UCX 1.13, a worker that has no endpoint on DC can go to sleep with its CQ unarmed. */
+	endpoint(target, origin);
 	OK(ucp_mem_map(context, &memory, &handle));
 	OK(ucp_rkey_pack(context, handle, &packed, &len));
 	OK(ucp_ep_rkey_unpack(ep, packed, &rkey));

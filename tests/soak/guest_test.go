@@ -16,7 +16,11 @@ import (
 	"github.com/rxed/rxed/tests/internal/harness"
 )
 
-const functionDevice = 1 // mlx5_1
+const (
+	functionDevice = 1 // mlx5_1
+	guestAddr      = "192.0.2.11/24"
+	longestDelay   = 300 * time.Millisecond // before a guest meets its fate
+)
 
 var kernels = []string{"6.1", "6.12"}
 
@@ -72,7 +76,7 @@ func startWork(h *harness.Host, vm *harness.VM) (atWork func()) {
 func liveAndEnd(t *testing.T, h *harness.Host, daemon *harness.Process, kernel string, fate guestFate,
 	delay time.Duration,
 ) {
-	ready := h.StartVM(0, kernel, "192.0.2.11/24") // the test's end kills it
+	ready := h.StartVM(0, kernel, guestAddr) // the test's end kills it
 	if fate.meet == nil {
 		h.Until("the driver's first objects", func() bool { return held(t, h, functionDevice) > 1 })
 		time.Sleep(delay)
@@ -92,23 +96,29 @@ func TestKilledGuests(t *testing.T) {
 	if *guests == 0 {
 		t.Skip("-guests is 0")
 	}
-	harness.Compile(t, workersSource)
+	workers := harness.Compile(t, workersSource)
 	h := harness.NewHost(t)
 	h.AddEthernet()
 	daemon := h.ServeFunctions(1, "--mtu", "1024", "--metrics", metricsAddr)
 	count := newTally(t, "guests killed, stopped or rebooted")
-	round := func(number int) {
-		kernel, fate := kernels[number%len(kernels)], guestFates[number%len(guestFates)]
-		delay := time.Duration(rand.New(rand.NewPCG(*seed, uint64(number))).Int64N(int64(300 * time.Millisecond)))
-		count.round(t, number, []string{"Linux " + kernel, fate.name}, func(t *testing.T) {
-			liveAndEnd(t, h.For(t), daemon, kernel, fate, delay)
-		})
+	awaitDeparture := func() {
 		awaitEmptyFunction(t, h)
 		h.Until("the guest's memory to be unmapped", func() bool { return !mapsAGuest(t, daemon) })
 	}
-	soakDaemon(t, h, daemon, func() { round(0) }, func() {
-		for number := 1; number < *guests && !count.hopeless(); number++ {
-			round(number)
+	warmUp := func() { // the function has a table of keys of its own
+		vm := h.StartVM(0, kernels[0], guestAddr)()
+		vm.Run(workers, "spends_keys")
+		vm.Kill()
+		awaitDeparture()
+	}
+	soakDaemon(t, h, daemon, warmUp, func() {
+		for number := 0; number < *guests && !count.hopeless(); number++ {
+			kernel, fate := kernels[number%len(kernels)], guestFates[number%len(guestFates)]
+			delay := time.Duration(rand.New(rand.NewPCG(*seed, uint64(number))).Int64N(int64(longestDelay)))
+			count.round(t, number, []string{"Linux " + kernel, fate.name}, func(t *testing.T) {
+				liveAndEnd(t, h.For(t), daemon, kernel, fate, delay)
+			})
+			awaitDeparture()
 			awaitProgress(t, h)
 		}
 	})

@@ -174,9 +174,20 @@ CASE(connects)
 
 /* ---- Brings to their bounds the daemon's packet buffers, and its memory of dead keys and QPs ---- */
 
+enum { REMEMBERED = 5000 };
+
+/* For a guest, whose kernel reuses the keys of regions. */
+CASE(spends_keys)
+{
+	struct end a = open_end(0, CONFIG());
+
+	for (int i = 0; i < REMEMBERED; i++)
+		OK(ibv_dealloc_mw(CHECK(ibv_alloc_mw(a.pd, IBV_MW_TYPE_1))));
+}
+
 CASE(warms_up)
 {
-	enum { SIZE = 8 << 20, REMEMBERED = 5000 };
+	enum { SIZE = 8 << 20 };
 	PAIR(.size = SIZE);
 
 	for (int i = 0; i < REMEMBERED; i++) {

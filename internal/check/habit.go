@@ -58,6 +58,9 @@ func (h *habit) excuses(q *queuePair, was, now []byte, first int) bool {
 
 // isStream also counts the requests that the card has yet to fetch.
 func (h *habit) isStream(q *queuePair) bool {
+	if h.streamed >= fewestStreamed {
+		return true
+	}
 	streamed, fetched := h.streamed, q.Progress().Sends
 	for w := range q.Sends() {
 		fetched--

@@ -68,7 +68,11 @@ func invalidInPlaceOf(opOwn byte) byte { return byte(mlx5.CQEInvalid)<<4 | ^opOw
 func (c *CQ) Produced() uint32 { return c.produced }
 
 // Unpolled returns how many CQEs were waiting when the record was last read.
-func (c *CQ) Unpolled() int { return int((c.produced - c.record.Consumed()) & counterMask) }
+func (c *CQ) Unpolled() int { return c.unpolledBy(c.record) }
+
+func (c *CQ) unpolledBy(record mlx5.DoorbellRecord) int {
+	return int((c.produced - record.Consumed()) & counterMask)
+}
 
 // LooksFull reports whether the record must be read again before the next CQE.
 func (c *CQ) LooksFull() bool {

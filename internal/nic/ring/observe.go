@@ -63,7 +63,7 @@ func (q *RecvQueue) Untaken() iter.Seq2[uint16, []byte] {
 // PeekUnpolled is Unpolled by the record as it is now.
 func (c *CQ) PeekUnpolled() int {
 	record, _ := c.PeekRecord() // after a failure, the last one that was read
-	return int((c.produced - record.Consumed()) & counterMask)
+	return c.unpolledBy(record)
 }
 
 // Armed reports whether the CQ was waiting to raise an event when its record was last read.
